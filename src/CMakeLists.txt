@@ -1,0 +1,39 @@
+find_package(Threads REQUIRED)
+
+# What every target that sees the inside of the library needs.
+add_library(millpond_private INTERFACE)
+target_include_directories(millpond_private INTERFACE
+  ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(millpond_private INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_definitions(millpond_private INTERFACE MILLPOND_HAS_CUDA=$<BOOL:${MILLPOND_HAS_CUDA}>)
+
+set(layers core pool cpu runtime)
+if(MILLPOND_HAS_CUDA)
+  list(APPEND layers cuda)
+  target_link_libraries(millpond_private INTERFACE millpond_cuda_headers)
+endif()
+list(TRANSFORM layers APPEND "/*.cpp")
+file(GLOB sources CONFIGURE_DEPENDS ${layers})
+
+add_library(millpond_objects OBJECT ${sources})
+target_link_libraries(millpond_objects PUBLIC millpond_private)
+target_compile_options(millpond_objects PRIVATE -fno-semantic-interposition)
+
+add_library(millpond $<TARGET_OBJECTS:millpond_objects>)
+add_library(millpond::millpond ALIAS millpond)
+target_compile_features(millpond PUBLIC cxx_std_20)
+target_include_directories(millpond PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(millpond PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+set_target_properties(millpond PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINKER_LANGUAGE CXX)
+# The pools outlive every caller, so their code must stay loaded.
+target_link_options(millpond PRIVATE -Wl,-z,nodelete -Wl,-Bsymbolic-functions)
+
+# The same code with its insides visible, for tests that validate or build a pool.
+add_library(millpond_internal STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:millpond_objects>)
+target_link_libraries(millpond_internal PUBLIC millpond_private)
+set_target_properties(millpond_internal PROPERTIES LINKER_LANGUAGE CXX)
+
+add_subdirectory(formats)
