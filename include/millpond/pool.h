@@ -1,0 +1,76 @@
+#pragma once
+
+// Controls for the built-in pool of each device. All are thread-safe, and none affects an allocator
+// that the user has registered.
+
+#include <millpond/detail/export.h>
+#include <millpond/device.h>
+#include <millpond/result.h>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace millpond {
+
+inline constexpr size_t kNoLimit = SIZE_MAX;
+
+/// A pool's figures. `reserved_bytes` is `live_bytes + cached_bytes + pending_bytes + graph_bytes`.
+/// They are exact when no other thread is in the pool.
+struct PoolStats {
+  /// Held by callers, after rounding: at most 255 bytes or an eighth more than was asked for.
+  size_t live_bytes = 0;
+  size_t peak_live_bytes = 0;
+  /// Physical memory that the pool holds.
+  size_t reserved_bytes = 0;
+  size_t peak_reserved_bytes = 0;
+  /// Free, and known to be idle.
+  size_t cached_bytes = 0;
+  /// Freed, behind work that is not yet known to have ended.
+  size_t pending_bytes = 0;
+  /// Freed, and kept for a CUDA graph that still exists.
+  size_t graph_bytes = 0;
+  size_t limit_bytes = kNoLimit;
+  uint64_t allocations = 0;
+  /// Driver or system calls that reserve, create, map, unmap or release memory.
+  uint64_t memory_calls = 0;
+  /// Driver calls that record, query or wait for an event.
+  uint64_t fence_calls = 0;
+};
+
+/// Does not wait for the device; legal during capture.
+MILLPOND_API Result<PoolStats> pool_stats(Device device) noexcept;
+
+/// Restarts both peaks from the present figures. Does not block; legal during capture.
+MILLPOND_API Error reset_peak_stats(Device device) noexcept;
+
+/// Gives every page with no live block on it back to the system. Blocks until the work that may
+/// still use freed blocks has ended. During a capture that has used the pool it gives back only
+/// what it can prove idle; do not call it during any other capture.
+MILLPOND_API Error trim(Device device) noexcept;
+
+/// Caps `reserved_bytes`; `kNoLimit` lifts the cap. If the pool holds more it is trimmed first,
+/// with the blocking and capture rules of `trim`. If it still holds more, the result is
+/// `Error::InvalidState` and the old limit stays. `MILLPOND_LIMIT` sets the first value.
+MILLPOND_API Error set_memory_limit(Device device, size_t limit_bytes) noexcept;
+
+/// Why a request could not be met.
+struct OutOfMemoryReport {
+  Device device;
+  size_t requested_bytes = 0;
+  size_t device_free_bytes = 0;
+  PoolStats stats;
+  /// How many times the handler has already asked to retry this request.
+  uint32_t retries = 0;
+};
+
+/// Called on the allocating thread, with no lock held, when a request is about to fail. It may free
+/// memory or raise the limit, and returns true for another try. It must not throw. An allocation
+/// that fails inside the handler does not call it again.
+using OutOfMemoryHandler = bool (*)(const OutOfMemoryReport& report, void* context);
+
+/// Replaces the device's handler; null removes it. The caller owns `context` and keeps it alive
+/// while any thread may still be in the handler. Does not block; legal during capture.
+MILLPOND_API Error set_out_of_memory_handler(Device device, OutOfMemoryHandler handler,
+                                             void* context = nullptr) noexcept;
+
+}  // namespace millpond

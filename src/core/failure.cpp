@@ -1,0 +1,97 @@
+#include "core/failure.h"
+
+#include <millpond/log.h>
+
+#include <array>
+#include <cstdarg>
+#include <cstdio>
+#include <mutex>
+
+#include "core/spin_lock.h"
+
+namespace millpond {
+namespace {
+
+// Trivially destructible, so that it is still there for the destructors of static objects.
+struct LastFailure {
+  std::array<char, 1024> message;
+  int driver_code;
+};
+thread_local LastFailure last_failure;
+
+void remember(int driver_code, const char* format, va_list arguments) {
+  LastFailure next{{}, driver_code};
+  // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): both callers start the list.
+  std::vsnprintf(next.message.data(), next.message.size(), format, arguments);
+  last_failure = next;
+}
+
+struct LogSink {
+  LogHandler handler = nullptr;
+  void* context = nullptr;
+};
+constinit SpinLock sink_lock;
+constinit LogSink sink;
+
+}  // namespace
+
+Error fail(Error error, const char* format, ...) noexcept {
+  va_list arguments;
+  va_start(arguments, format);
+  remember(0, format, arguments);
+  va_end(arguments);
+  return error;
+}
+
+Error fail_in_driver(Error error, int driver_code, const char* format, ...) noexcept {
+  va_list arguments;
+  va_start(arguments, format);
+  remember(driver_code, format, arguments);
+  va_end(arguments);
+  return error;
+}
+
+void report(Error error) noexcept {
+  if (error == Error::Ok) {
+    return;
+  }
+  std::unique_lock guard(sink_lock);
+  const LogSink current = sink;
+  guard.unlock();
+  if (current.handler != nullptr) {
+    current.handler(error, last_error_message(), current.context);
+  } else {
+    std::fprintf(stderr, "millpond: %s\n", last_error_message());
+  }
+}
+
+void set_log_handler(LogHandler handler, void* context) noexcept {
+  const std::lock_guard guard(sink_lock);
+  sink = {handler, context};
+}
+
+const char* last_error_message() noexcept { return last_failure.message.data(); }
+
+int last_driver_error() noexcept { return last_failure.driver_code; }
+
+const char* to_string(Error error) noexcept {
+  switch (error) {
+    case Error::Ok:
+      return "Ok";
+    case Error::Internal:
+      return "Internal";
+    case Error::InvalidState:
+      return "InvalidState";
+    case Error::NotSupported:
+      return "NotSupported";
+    case Error::InvalidArgument:
+      return "InvalidArgument";
+    case Error::NotFound:
+      return "NotFound";
+    case Error::MemoryAllocationFailed:
+      return "MemoryAllocationFailed";
+  }
+  return "Unknown";
+}
+
+}  // namespace millpond
