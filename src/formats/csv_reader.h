@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/csv_row.h"
+
+namespace millpond::formats {
+
+/// A column that a format knows.
+struct CsvColumn {
+  /// Its name in messages, then any others that a header may use.
+  std::vector<std::string_view> names;
+  bool required = true;
+};
+
+/// Reads a table as people save it: see docs/file-formats.md. Every failure is an InputError.
+/// Columns are named by their place in the constructor's list. Views last as long as the reader.
+class CsvReader {
+ public:
+  /// Finds the header, which is the first row that names every required column, and with it the
+  /// delimiter.
+  CsvReader(std::string bytes, std::vector<CsvColumn> columns);
+  CsvReader(const CsvReader&) = delete;
+  CsvReader& operator=(const CsvReader&) = delete;
+
+  /// Moves to the next row that is neither empty nor a comment. False at the end.
+  bool next_row();
+
+  /// The line on which the row starts, from 1.
+  [[nodiscard]] size_t line() const { return line_; }
+
+  /// Empty if the row or the file has no such field.
+  [[nodiscard]] std::string_view field(size_t column) const;
+  /// The field, which must not be empty.
+  [[nodiscard]] std::string_view text(size_t column) const;
+  /// The field, which must be a whole number that is not negative.
+  [[nodiscard]] uint64_t number(size_t column) const;
+
+  /// Throws `cause`, with the row's line.
+  [[noreturn]] void refuse(const std::string& cause) const;
+
+ private:
+  void find_header();
+  void read_row();
+  void place_columns();
+
+  std::string text_;
+  std::vector<CsvColumn> columns_;
+  /// Where each column is in a row, or past the end of every row if the file lacks it.
+  std::vector<size_t> places_;
+  std::vector<std::string_view> fields_;
+  size_t header_width_ = 0;
+  CsvCursor cursor_;
+  size_t line_ = 0;
+  char delimiter_ = ',';
+};
+
+}  // namespace millpond::formats

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace millpond::formats {
+
+inline constexpr size_t kMaxFileBytes = size_t{1} << 30;
+
+/// All bytes of a file or pipe. Throws InputError if it cannot be read or passes `kMaxFileBytes`.
+std::string read_file(const std::string& path);
+
+/// Turns UTF-8 or UTF-16, with any line ends, into UTF-8 with "\n" and no byte order mark. Text in
+/// an 8-bit code page passes through. Throws InputError for binary data.
+std::string decode_text(std::string bytes);
+
+/// `text` without blanks at either end, no-break and zero-width spaces included.
+std::string_view strip_blanks(std::string_view text);
+
+/// Whether `text` is `word`, in any ASCII letter case.
+bool spells(std::string_view text, std::string_view word);
+
+}  // namespace millpond::formats
