@@ -1,0 +1,62 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cell.h"
+
+namespace millpond::bench {
+
+/// A row of a table.
+struct Workload {
+  /// What the suite's `measure` is given.
+  std::string argument;
+  std::string label;
+};
+
+/// One of the figures in each cell of a table.
+struct Shown {
+  std::string figure;
+  int decimals = 0;
+};
+
+/// The outcomes of some contenders on some workloads. A figure that was not measured is NaN, and so
+/// is whatever is computed from it.
+class Grid {
+ public:
+  /// Runs every cell, leaving out the contenders that `options` lacks.
+  Grid(std::string_view suite, std::vector<Workload> workloads,
+       const std::vector<std::string_view>& contenders, const Options& options);
+
+  [[nodiscard]] const std::vector<Outcome>& outcomes() const { return outcomes_; }
+
+  /// The figure on each workload, in order.
+  [[nodiscard]] std::vector<double> column(std::string_view contender,
+                                           std::string_view figure) const;
+  [[nodiscard]] double geometric_mean(std::string_view contender, std::string_view figure) const;
+  [[nodiscard]] double worst(std::string_view contender, std::string_view figure) const;
+
+  enum class Means : bool { Omit, Show };
+
+  /// Prints a Markdown table, without the contenders that ran well and have none of the figures.
+  void print(std::string_view caption, const std::vector<Shown>& shown, Means means) const;
+
+ private:
+  [[nodiscard]] const Outcome& at(size_t row, size_t contender) const {
+    return outcomes_[row * contenders_.size() + contender];
+  }
+  [[nodiscard]] bool has_news(size_t contender, const std::vector<Shown>& shown) const;
+
+  std::vector<Workload> workloads_;
+  std::vector<std::string> contenders_;
+  std::vector<Outcome> outcomes_;
+};
+
+/// "-" for NaN.
+std::string format_number(double value, int decimals);
+
+/// The first row is the heading.
+void print_markdown_table(const std::vector<std::vector<std::string>>& rows);
+
+}  // namespace millpond::bench

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <millpond/device.h>
+
+#include <cstddef>
+#include <string>
+
+#include "contender.h"
+
+struct CUctx_st;
+
+namespace millpond::bench {
+
+/// The context and the streams that a cell runs on, kept until the process ends. They come from
+/// the driver, so that the program itself needs no CUDA runtime.
+class Rig {
+ public:
+  /// Leaves the device's primary context current.
+  Rig(Device device, size_t stream_count);
+
+  [[nodiscard]] const Setting& setting() const { return setting_; }
+
+  /// Makes the context current on the calling thread.
+  void enter() const;
+
+  /// Waits for every stream.
+  void synchronize() const;
+
+  /// The driver's own figure; 0 on the CPU device.
+  [[nodiscard]] size_t free_bytes() const;
+
+ private:
+  Setting setting_;
+  CUctx_st* context_ = nullptr;
+};
+
+/// The file that the driver was loaded from, whose name ends in its version.
+std::string driver_file_name();
+
+}  // namespace millpond::bench

@@ -1,0 +1,88 @@
+#include "roster.h"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <cmath>
+#include <cstdlib>
+#include <filesystem>
+#include <stdexcept>
+
+#include "millpond_contenders.h"
+
+namespace millpond::bench {
+namespace {
+
+constexpr std::array kRoster = {
+    Entrant{.name = kBound, .start = start_bound},
+    Entrant{.name = kRaw, .start = start_raw},
+    Entrant{.name = kBuffer, .start = start_buffer},
+    Entrant{.name = kCudaMalloc, .module = "cuda", .entry = "prepare_cuda_malloc"},
+    Entrant{.name = kCudaMallocAsync, .module = "cuda", .entry = "prepare_cuda_malloc_async"},
+    Entrant{.name = kTorch,
+            .module = "torch",
+            .entry = "prepare_torch",
+            .torch_settings = "expandable_segments:False"},
+    Entrant{.name = kTorchExpandable,
+            .module = "torch",
+            .entry = "prepare_torch_expandable",
+            .torch_settings = "expandable_segments:True"},
+    Entrant{.name = kRmm, .module = "rmm", .entry = "prepare_rmm"},
+};
+
+const Entrant& entrant_named(std::string_view name) {
+  for (const Entrant& entrant : kRoster) {
+    if (entrant.name == name) {
+      return entrant;
+    }
+  }
+  throw std::runtime_error("there is no contender named " + std::string(name));
+}
+
+std::filesystem::path module_path(const Entrant& peer) {
+  return std::filesystem::read_symlink("/proc/self/exe")
+      .replace_filename(std::string("millpond_bench_") + peer.module + ".so");
+}
+
+}  // namespace
+
+std::span<const Entrant> roster() { return kRoster; }
+
+Leader fastest_peer(const std::function<double(std::string_view)>& speed_of) {
+  Leader leader = {"the fastest peer", std::nan("")};
+  for (const Entrant& entrant : kRoster) {
+    const double speed = speed_of(entrant.name);
+    if (entrant.module != nullptr && speed > std::fmax(leader.speed, 0.0)) {
+      leader = {"the fastest peer (" + std::string(entrant.name) + ")", speed};
+    }
+  }
+  return leader;
+}
+
+bool is_millpond(std::string_view name) { return entrant_named(name).module == nullptr; }
+
+bool is_present(const Entrant& entrant, Device device) {
+  return entrant.module == nullptr ||
+         (!device.is_cpu() && std::filesystem::exists(module_path(entrant)));
+}
+
+// NOLINTBEGIN(concurrency-mt-unsafe): the program has started no thread yet.
+Start prepare(std::string_view name) {
+  const Entrant& entrant = entrant_named(name);
+  if (entrant.module == nullptr) {
+    return entrant.start;
+  }
+  if (entrant.torch_settings != nullptr) {
+    setenv("PYTORCH_CUDA_ALLOC_CONF", entrant.torch_settings, 1);
+    unsetenv("PYTORCH_ALLOC_CONF");
+  }
+  void* module = dlopen(module_path(entrant).c_str(), RTLD_NOW);
+  void* entry = module != nullptr ? dlsym(module, entrant.entry) : nullptr;
+  if (entry == nullptr) {
+    throw std::runtime_error(dlerror());
+  }
+  return reinterpret_cast<Prepare>(entry)();
+}
+// NOLINTEND(concurrency-mt-unsafe)
+
+}  // namespace millpond::bench

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "contender.h"
+
+namespace millpond::bench {
+
+/// One column of the tables: Millpond, which is linked in, or a peer, which is a module.
+struct Entrant {
+  std::string_view name;
+  Start start = nullptr;
+  const char* module = nullptr;
+  /// The module's `Prepare` function.
+  const char* entry = nullptr;
+  /// PyTorch reads its settings from the environment.
+  const char* torch_settings = nullptr;
+};
+
+inline constexpr std::string_view kBound = "millpond-bound";
+inline constexpr std::string_view kRaw = "millpond-raw";
+inline constexpr std::string_view kBuffer = "millpond-buffer";
+inline constexpr std::string_view kCudaMalloc = "cudaMalloc";
+inline constexpr std::string_view kCudaMallocAsync = "cudaMallocAsync";
+inline constexpr std::string_view kTorch = "torch";
+inline constexpr std::string_view kTorchExpandable = "torch-expandable";
+inline constexpr std::string_view kRmm = "rmm";
+
+std::span<const Entrant> roster();
+
+/// The stream-ordered contenders: Millpond's two, and the peers that keep a pool.
+inline std::vector<std::string_view> pools() {
+  return {kBound, kRaw, kCudaMallocAsync, kTorch, kTorchExpandable, kRmm};
+}
+
+struct Leader {
+  std::string description;
+  double speed = 0;
+};
+
+/// `speed_of` gives NaN for a peer that was not measured. The speed is NaN if none was.
+Leader fastest_peer(const std::function<double(std::string_view)>& speed_of);
+
+bool is_millpond(std::string_view name);
+
+/// Whether the entrant was built, and can run on `device`.
+bool is_present(const Entrant& entrant, Device device);
+
+/// Loads the entrant's module, if it has one. Call before starting threads: it sets variables in
+/// the environment.
+Start prepare(std::string_view name);
+
+}  // namespace millpond::bench

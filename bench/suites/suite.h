@@ -1,0 +1,33 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "cell.h"
+#include "report.h"
+
+namespace millpond::bench {
+
+struct Suite {
+  std::string_view name;
+  /// Runs the suite's cells, each in a new process, prints its tables and adds to the report.
+  void (*run)(const Options& options, Report& report);
+  /// Measures one cell, in that process.
+  Figures (*measure)(const Cell& cell, const Options& options);
+  bool needs_traces = false;
+};
+
+extern const Suite kTraceSuite;
+extern const Suite kLimitSuite;
+extern const Suite kBufferSuite;
+extern const Suite kChurnSuite;
+extern const Suite kScalingSuite;
+
+inline constexpr std::array kSuites = {&kTraceSuite, &kLimitSuite, &kBufferSuite, &kChurnSuite,
+                                       &kScalingSuite};
+
+inline double ratio(size_t a, size_t b) { return static_cast<double>(a) / static_cast<double>(b); }
+
+inline double mebibytes(size_t bytes) { return ratio(bytes, size_t{1} << 20); }
+
+}  // namespace millpond::bench

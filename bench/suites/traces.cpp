@@ -1,0 +1,80 @@
+#include <algorithm>
+#include <iostream>
+
+#include "roster.h"
+#include "stopwatch.h"
+#include "suites/suite.h"
+#include "suites/trace_passes.h"
+
+namespace millpond::bench {
+namespace {
+
+/// For cudaMalloc, which would take seconds over each pass.
+Figures measure_start_of_pass(const formats::Trace& trace, std::string_view contender_name,
+                              const Rig& rig, double budget_seconds) {
+  constexpr size_t kBatch = 64;
+  const auto contender = prepare(contender_name)(rig.setting());
+  const std::span events(trace.events);
+  std::vector<Block> blocks(trace.slot_count);
+  size_t done = 0;
+  const Stopwatch watch;
+  while (done == 0 || (done < events.size() && watch.seconds() < budget_seconds)) {
+    const size_t count = std::min(kBatch, events.size() - done);
+    contender->replay(events.subspan(done, count), blocks);
+    done += count;
+  }
+  return {{"ns_per_two_calls", ns_per_pair(watch.seconds(), done / 2)},
+          {"percent_of_pass", 100 * ratio(done, events.size())}};
+}
+
+Figures measure(const Cell& cell, const Options& options) {
+  const formats::Trace trace = formats::read_trace(cell.workload);
+  const Rig rig(options.device, trace.stream_count);
+  return cell.contender == kCudaMalloc
+             ? measure_start_of_pass(trace, cell.contender, rig, options.duration_seconds)
+             : measure_passes(trace, cell.contender, rig);
+}
+
+void add_targets(const Grid& grid, Report& report) {
+  const auto speed = [&](std::string_view name) {
+    return 1 / grid.geometric_mean(name, "ns_per_pair");
+  };
+  const Leader peer = fastest_peer(speed);
+  for (const auto& [name, speedup] : {std::pair{kBound, 6.0}, std::pair{kRaw, 3.0}}) {
+    const std::string subject = "Traces, " + std::string(name) + ": ";
+    report.targets.insert(report.targets.end(),
+                          {{subject + "warm speed over " + peer.description, Goal::AtLeast, speedup,
+                            speed(name) / peer.speed},
+                           {subject + "reserved / live, geometric mean", Goal::AtMost, 1.06,
+                            grid.geometric_mean(name, "reserved_over_live")},
+                           {subject + "reserved / live, worst", Goal::AtMost, 1.20,
+                            grid.worst(name, "reserved_over_live")},
+                           {subject + "cold time over cudaMallocAsync", Goal::AtMost, 1,
+                            grid.geometric_mean(name, "cold_ms") /
+                                grid.geometric_mean(kCudaMallocAsync, "cold_ms")}});
+  }
+}
+
+void run(const Options& options, Report& report) {
+  std::cout << "## Traces\n\n";
+  std::vector<std::string_view> contenders = pools();
+  contenders.push_back(kCudaMalloc);
+  const Grid grid(kTraceSuite.name, trace_workloads(options), contenders, options);
+  print_passes(grid);
+  grid.print(
+      "MiB after the last pass: reserved, by the pool's count; the drop in the driver's free "
+      "memory since the pool started.",
+      {{"final_reserved_mib", 0}, {"free_memory_drop_mib", 0}}, Grid::Means::Omit);
+  grid.print("cudaMalloc is stopped after " + format_number(options.duration_seconds, 2) +
+                 " s of its first pass. Each cell: ns per two calls; the percentage of the pass "
+                 "that was done.",
+             {{"ns_per_two_calls", 0}, {"percent_of_pass", 0}}, Grid::Means::Show);
+  add_outcomes(report, grid);
+  add_targets(grid, report);
+}
+
+}  // namespace
+
+const Suite kTraceSuite = {"traces", run, measure, /*needs_traces=*/true};
+
+}  // namespace millpond::bench
