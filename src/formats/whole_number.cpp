@@ -35,7 +35,7 @@ bool starts_with_group(std::string_view text, std::string_view separator) {
   return take_digits(text).size() == 3;
 }
 
-// Digits, perhaps in groups of three, perhaps followed by a fraction of zeros.
+// Digits, perhaps in groups of three, perhaps followed by a fraction and an exponent.
 WholeNumber from_decorated(std::string_view text) {
   std::string digits(take_digits(text));
   if (digits.empty()) {
@@ -62,9 +62,17 @@ WholeNumber from_decorated(std::string_view text) {
     text.remove_prefix(1);
     fraction = take_digits(text);
   }
-  if (text.size() > 1 && (text[0] == 'e' || text[0] == 'E') &&
-      text.find_first_not_of("+-0123456789", 1) == std::string_view::npos) {
-    return {0, "has an exponent and may have been rounded; write all its digits"};
+  if (text.starts_with('e') || text.starts_with('E')) {
+    const WholeNumber exponent = from_digits(text.substr(text.substr(1, 1) == "+" ? 2 : 1), 10);
+    if (exponent.fault != nullptr) {
+      return kMalformed;
+    }
+    if (exponent.value > fraction.size()) {
+      return {0, "may have been rounded to fit its exponent; write all its digits"};
+    }
+    digits += fraction.substr(0, exponent.value);
+    fraction.remove_prefix(exponent.value);
+    text = {};
   }
   const bool whole = text.empty() && fraction.find_first_not_of('0') == std::string_view::npos;
   return whole ? from_digits(digits, 10) : kMalformed;
