@@ -1,0 +1,80 @@
+#include <millpond/device_info.h>
+#include <millpond/pool.h>
+
+#include <iomanip>
+#include <iostream>
+#include <sstream>
+
+#include "cli/command_error.h"
+#include "cli/commands.h"
+#include "cli/device_name.h"
+#include "cli/replay/replayer.h"
+#include "core/sizes.h"
+#include "formats/trace.h"
+
+namespace millpond::cli {
+namespace {
+
+formats::Trace load_trace(const std::string& path) {
+  try {
+    return formats::read_trace(path);
+  } catch (const formats::InputError& error) {
+    throw CommandError(ExitStatus::BadInput, path + ": " + error.what());
+  }
+}
+
+Device default_device() {
+  if (device_count(DeviceType::CUDA) > 0) {
+    std::cerr << "millpond: using cuda:0, the first GPU\n";
+    return DeviceType::CUDA;
+  }
+  std::cerr << "millpond: using cpu, as there is no GPU: " << last_error_message() << '\n';
+  return DeviceType::CPU;
+}
+
+std::string readable(size_t bytes) { return SizeText(bytes).c_str(); }
+
+}  // namespace
+
+Output run_replay(const ReplayOptions& options) {
+  const formats::Trace trace = load_trace(options.trace_path);
+  const Device device = options.device ? *options.device : default_device();
+  const DeviceInfo info = require(device_info(device));
+  if (options.limit_bytes) {
+    require(set_memory_limit(device, *options.limit_bytes));
+  }
+
+  const ReplayTimes times = replay(trace, device, options.verify);
+  const size_t reserved = require(pool_stats(device)).peak_reserved_bytes;
+  const double ns_per_pair = times.warm_seconds * 1e9 / static_cast<double>(trace.allocations);
+
+  std::ostringstream text;
+  text << std::fixed << "device           " << device_name(device) << " (" << info.name << ")\n";
+  text << "allocations      " << trace.allocations << " on " << trace.stream_count
+       << (trace.stream_count == 1 ? " stream\n" : " streams\n");
+  text << "peak live        " << readable(trace.peak_live_bytes) << '\n';
+  text << "peak reserved    " << readable(reserved) << '\n';
+  nlohmann::ordered_json reserved_per_live;
+  if (trace.peak_live_bytes > 0) {
+    const double ratio = static_cast<double>(reserved) / static_cast<double>(trace.peak_live_bytes);
+    reserved_per_live = ratio;
+    text << "reserved / live  " << std::setprecision(3) << ratio << '\n';
+  }
+  text << std::setprecision(1) << "cold pass        " << times.cold_seconds * 1e3
+       << (options.verify ? " ms, with verifying\n" : " ms\n");
+  text << "warm passes      " << ns_per_pair << " ns per allocate + free\n";
+  if (options.verify) {
+    text << "verified         both ends of every block were intact at its free\n";
+  }
+  return {text.str(),
+          {{"device", device_name(device)},
+           {"allocations", trace.allocations},
+           {"peak_live_bytes", trace.peak_live_bytes},
+           {"peak_reserved_bytes", reserved},
+           {"reserved_per_live", reserved_per_live},
+           {"cold_seconds", times.cold_seconds},
+           {"ns_per_pair", ns_per_pair},
+           {"verified", options.verify}}};
+}
+
+}  // namespace millpond::cli
