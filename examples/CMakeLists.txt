@@ -1,0 +1,7 @@
+add_executable(example_arenas arenas/main.cpp)
+target_link_libraries(example_arenas PRIVATE millpond::millpond)
+target_compile_definitions(example_arenas PRIVATE WITH_CUDA=$<BOOL:${MILLPOND_HAS_KERNELS}>)
+if(MILLPOND_HAS_KERNELS)
+  target_sources(example_arenas PRIVATE arenas/affine.cu)
+  set_target_properties(example_arenas PROPERTIES CUDA_STANDARD 17)
+endif()
