@@ -1,0 +1,34 @@
+# One suite, compiled once and linked with each backend. The library is linked statically, so that
+# the fixture can validate the pool and a program runs from any folder.
+add_test_objects(contract_fixture contract.cpp traffic.cpp)
+add_test_objects(contract_any
+  allocation_test.cpp copy_test.cpp limit_test.cpp misuse_test.cpp reuse_test.cpp
+  statistics_test.cpp stress_test.cpp)
+
+function(add_contract_suite backend)
+  set(program contract_${backend})
+  add_backend_program(${program} ${backend}
+    contract_fixture contract_any ${ARGN} backend_main millpond_internal)
+  add_backend_test(contract.${backend} "" ${program})
+  add_backend_test(contract.${backend}.fallback MILLPOND_VIRTUAL_MEMORY=0 ${program})
+  add_backend_test(contract.${backend}.debug MILLPOND_DEBUG=1 ${program})
+endfunction()
+
+add_contract_suite(cpu)
+
+if(MILLPOND_HAS_CUDA)
+  add_test_objects(contract_cuda
+    capture_test.cpp cuda_state_test.cpp graph_memory_test.cpp ordering_test.cpp)
+  add_contract_suite(fake contract_cuda)
+  add_backend_test(contract.fake.exact MILLPOND_DEBUG=exact contract_fake)
+  add_backend_test(contract.fake.concurrent FAKE_CUDA_CONCURRENT=1 contract_fake
+    --gtest_filter=Stress.*)
+endif()
+
+if(MILLPOND_HAS_KERNELS)
+  add_test_objects(contract_cuda_runtime cuda_runtime_test.cpp)
+  add_contract_suite(gpu contract_cuda contract_cuda_runtime)
+  add_test_objects(soak soak.cpp)
+  add_backend_program(soak_gpu gpu soak contract_fixture millpond_internal)
+  add_backend_test(soak.gpu "" soak_gpu 2)
+endif()

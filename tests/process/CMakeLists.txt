@@ -1,0 +1,29 @@
+# Each test here runs itself again in a fresh process.
+add_test_objects(process_any debug_mode_test.cpp lifetime_test.cpp)
+add_test_objects(process_environment environment_test.cpp)
+
+function(add_process_suite backend exits)
+  set(program process_${backend})
+  add_backend_program(${program} ${backend} process_any backend_main ${ARGN})
+  add_backend_test(process.${backend} "" ${program} --gtest_filter=-Exit.*:ComputeSanitizer.*)
+  add_backend_test(process.${backend}.exit "" ${program} --gtest_filter=Exit.*
+    --gtest_repeat=${exits} --gtest_brief=1)
+endfunction()
+
+add_test_objects(process_no_driver no_driver_test.cpp)
+add_process_suite(cpu 200 process_environment process_no_driver millpond)
+
+if(MILLPOND_HAS_CUDA)
+  add_test_objects(process_cuda first_capture_test.cpp)
+  add_test_objects(process_driver_variants driver_variants_test.cpp)
+  add_process_suite(fake 200 process_environment process_cuda process_driver_variants millpond)
+endif()
+
+if(MILLPOND_HAS_KERNELS)
+  add_test_objects(process_compute_sanitizer compute_sanitizer_test.cpp)
+  add_process_suite(gpu 3 process_cuda process_compute_sanitizer millpond_internal)
+  add_backend_test(process.gpu.compute_sanitizer "" process_gpu --gtest_filter=ComputeSanitizer.*)
+  set_tests_properties(process.gpu.compute_sanitizer PROPERTIES
+    SKIP_REGULAR_EXPRESSION "\\[  SKIPPED \\]"
+    ENVIRONMENT_MODIFICATION PATH=path_list_append:${CUDAToolkit_BIN_DIR})
+endif()

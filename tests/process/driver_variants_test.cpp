@@ -1,0 +1,67 @@
+#include "fake_cuda/fake_cuda.h"
+#include "support/child_process.h"
+#include "support/cuda_backend.h"
+#include "support/every_call.h"
+#include "support/workload.h"
+
+namespace millpond::test {
+namespace {
+
+void expect_a_working_fallback() {
+  const Result<DeviceInfo> info = device_info(device());
+  ASSERT_OK(info.error());
+  EXPECT_FALSE(info->virtual_memory);
+  EXPECT_STRNE(info->fallback_reason, "");
+  const OwnedStream stream;
+  for (const size_t bytes : kSizes) {
+    scribble(stream, bytes);
+  }
+  EXPECT_EQ(fake_cuda::resources().mappings, 0U);
+  EXPECT_EQ(fake_cuda::physical_bytes(0), stats().reserved_bytes);
+  make_every_call(0, stream);
+  EXPECT_EQ(fake_cuda::physical_bytes(0), 0U);
+  EXPECT_EQ(backend().take_faults(), "");
+}
+
+TEST(Fallback, IsTakenWhenTheDriverHasNoVirtualMemory) {
+  if (continues_in_child("FAKE_CUDA_VIRTUAL_MEMORY=0")) {
+    expect_a_working_fallback();
+  }
+}
+
+TEST(Fallback, IsTakenWhenTheDriverRefusesALargeReservation) {
+  if (continues_in_child("FAKE_CUDA_LARGEST_RESERVATION=1073741824")) {
+    expect_a_working_fallback();
+  }
+}
+
+TEST(SeveralDevices, EachCallGoesToTheOneNamedAndLeavesTheCurrentOne) {
+  if (!continues_in_child("FAKE_CUDA_DEVICE_COUNT=2")) {
+    return;
+  }
+  const auto current_device = [] {
+    return DeviceMemoryBuffer::create(0, DeviceType::CUDA, -1)->device().index();
+  };
+  backend().enter_thread();
+  make_every_call(1, {});
+  EXPECT_EQ(current_device(), 0);
+  EXPECT_EQ(stats().allocations, 0U);
+
+  CUcontext second = nullptr;
+  EXPECT_CUDA(cu().primary_ctx_retain(&second, 1));
+  EXPECT_CUDA(cu().ctx_set_current(second));
+  make_every_call(0, {});
+  EXPECT_EQ(current_device(), 1);
+  const Result<void*> block = allocator().allocate(kMiB, -1);
+  EXPECT_EQ(fake_cuda::physical_bytes(0), 0U);
+  EXPECT_GE(fake_cuda::physical_bytes(1), kMiB);
+
+  // Free needs only the pointer, even when the current device has changed.
+  backend().enter_thread();
+  allocator().deallocate(*block, -1);
+  EXPECT_EQ(pool_stats({DeviceType::CUDA, 1})->live_bytes, 0U);
+  EXPECT_EQ(backend().take_faults(), "");
+}
+
+}  // namespace
+}  // namespace millpond::test
