@@ -6,5 +6,13 @@ add_library(fake_cuda SHARED ${sources})
 target_include_directories(fake_cuda PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/..)
 target_link_libraries(fake_cuda PUBLIC millpond_cuda_headers PRIVATE Threads::Threads)
 target_link_options(fake_cuda INTERFACE LINKER:--no-as-needed)
+# Its own calls must not bind to a real driver that the process has loaded as well.
+target_link_options(fake_cuda PRIVATE LINKER:-Bsymbolic LINKER:-z,nodelete)
+# Fast enough for thousands of streams in any build type, and quick to compile.
+target_compile_options(fake_cuda PRIVATE -O1)
 set_target_properties(fake_cuda PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lib)
+
+add_executable(fake_cuda_test tests/capture_test.cpp tests/memory_test.cpp tests/order_test.cpp)
+target_link_libraries(fake_cuda_test PRIVATE fake_cuda GTest::gtest_main)
+add_test(NAME fake_cuda COMMAND fake_cuda_test)

@@ -1,0 +1,19 @@
+#pragma once
+
+// Each device has one context, its primary one. None of this needs the lock.
+
+#include "fake_cuda/driver/calls.h"
+
+namespace fake_cuda {
+
+inline constexpr int kMostDevices = 64;
+
+void require_device(int device);
+
+/// Refuses if the thread has no context.
+int current_device();
+
+CUcontext context_of(int device);
+int device_of(CUcontext context);
+
+}  // namespace fake_cuda

@@ -1,0 +1,111 @@
+// Copies and fills. An asynchronous copy touches even pageable memory only when it runs: the worst
+// that the documentation allows.
+
+#include <cstring>
+
+#include "fake_cuda/driver/address_space.h"
+#include "fake_cuda/driver/streams.h"
+
+namespace fake_cuda {
+namespace {
+
+bool is_pageable(uintptr_t address) {
+  return mapping_at(address) == nullptr && !is_reserved(address, 1);
+}
+
+bool is_device(uintptr_t address) {
+  return mapping_at(address) != nullptr && mapping_at(address)->origin != Origin::Register;
+}
+
+/// What the oracle tracks of one side of a copy. Only virtual memory may span several mappings.
+std::vector<Range> tracked(uintptr_t address, size_t bytes) {
+  require(address != 0);
+  if (is_pageable(address)) {
+    return {};
+  }
+  const Range range{as_pointer(address), bytes};
+  const std::vector<Piece> pieces = pieces_of(range);
+  require(pieces.size() == 1 || is_reserved(address, bytes));
+  require(!pieces.empty());
+  return {range};
+}
+
+Work copy_work(uintptr_t to, uintptr_t from, size_t bytes) {
+  if (bytes == 0) {
+    return {};
+  }
+  return {tracked(from, bytes), tracked(to, bytes),
+          [=] { std::memmove(as_pointer(to), as_pointer(from), bytes); }, true};
+}
+
+CUresult copy_async(CallId id, uintptr_t to, uintptr_t from, size_t bytes, CUstream handle) {
+  return call(id, Path::Locked, [&] { find_stream(handle).enqueue(copy_work(to, from, bytes)); });
+}
+
+/// Returns before the data has arrived if the source is on a device or could be staged.
+CUresult copy_blocking(CallId id, uintptr_t to, uintptr_t from, size_t bytes) {
+  return call(id, Path::Locked, [&] {
+    Stream& stream = find_stream(CU_STREAM_LEGACY);
+    Work work = copy_work(to, from, bytes);
+    const bool staged = is_device(to) && is_pageable(from);
+    if (staged) {
+      stream.order_against_legacy();
+      stream.tail.wait();
+      const auto* source = static_cast<const char*>(as_pointer(from));
+      work.body = [to, data = std::string(source, bytes)] {
+        std::memcpy(as_pointer(to), data.data(), data.size());
+      };
+    }
+    stream.enqueue(work);
+    if (!staged && !(is_device(to) && is_device(from))) {
+      stream.tail.wait();
+    }
+  });
+}
+
+}  // namespace
+}  // namespace fake_cuda
+
+using namespace fake_cuda;
+
+CUresult cuMemcpy(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount) {
+  return copy_blocking("cuMemcpy", dst, src, ByteCount);
+}
+
+CUresult cuMemcpyHtoD(CUdeviceptr dstDevice, const void* srcHost, size_t ByteCount) {
+  return copy_blocking("cuMemcpyHtoD", dstDevice, as_address(srcHost), ByteCount);
+}
+
+CUresult cuMemcpyDtoH(void* dstHost, CUdeviceptr srcDevice, size_t ByteCount) {
+  return copy_blocking("cuMemcpyDtoH", as_address(dstHost), srcDevice, ByteCount);
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount, CUstream hStream) {
+  return copy_async("cuMemcpyAsync", dst, src, ByteCount, hStream);
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr dstDevice, const void* srcHost, size_t ByteCount,
+                           CUstream hStream) {
+  return copy_async("cuMemcpyHtoDAsync", dstDevice, as_address(srcHost), ByteCount, hStream);
+}
+
+CUresult cuMemcpyDtoHAsync(void* dstHost, CUdeviceptr srcDevice, size_t ByteCount,
+                           CUstream hStream) {
+  return copy_async("cuMemcpyDtoHAsync", as_address(dstHost), srcDevice, ByteCount, hStream);
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr dstDevice, CUdeviceptr srcDevice, size_t ByteCount,
+                           CUstream hStream) {
+  return copy_async("cuMemcpyDtoDAsync", dstDevice, srcDevice, ByteCount, hStream);
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr dstDevice, unsigned char uc, size_t N, CUstream hStream) {
+  return call("cuMemsetD8Async", Path::Locked, [&] {
+    Stream& stream = find_stream(hStream);
+    if (N != 0) {
+      require(!is_pageable(dstDevice));
+      stream.enqueue(
+          {{}, tracked(dstDevice, N), [=] { std::memset(as_pointer(dstDevice), uc, N); }});
+    }
+  });
+}

@@ -1,0 +1,70 @@
+#pragma once
+
+// Each function that counts as a call, with the driver versions [first, end) at which
+// cuGetProcAddress gives the signature that the fake has.
+#define FAKE_CUDA_FUNCTIONS(X)                      \
+  X(cuInit, 2000, kAny)                             \
+  X(cuDriverGetVersion, 2020, kAny)                 \
+  X(cuDeviceGetCount, 2000, kAny)                   \
+  X(cuDeviceGet, 2000, kAny)                        \
+  X(cuDeviceGetName, 2000, kAny)                    \
+  X(cuDeviceTotalMem, 3020, kAny)                   \
+  X(cuDeviceGetAttribute, 2000, kAny)               \
+  X(cuDevicePrimaryCtxRetain, 7000, kAny)           \
+  X(cuCtxGetCurrent, 4000, kAny)                    \
+  X(cuCtxSetCurrent, 4000, kAny)                    \
+  X(cuCtxGetDevice, 2000, 13000)                    \
+  X(cuCtxPushCurrent, 4000, kAny)                   \
+  X(cuCtxPopCurrent, 4000, kAny)                    \
+  X(cuCtxSynchronize, 2000, 13000)                  \
+  X(cuCtxRecordEvent, 12050, kAny)                  \
+  X(cuStreamCreate, 2000, kAny)                     \
+  X(cuStreamDestroy, 4000, kAny)                    \
+  X(cuStreamGetId, 12000, kAny)                     \
+  X(cuStreamGetCtx, 9020, 12050)                    \
+  X(cuStreamQuery, 2000, kAny)                      \
+  X(cuStreamSynchronize, 2000, kAny)                \
+  X(cuStreamWaitEvent, 3020, kAny)                  \
+  X(cuLaunchHostFunc, 10000, kAny)                  \
+  X(cuEventCreate, 2000, kAny)                      \
+  X(cuEventDestroy, 4000, kAny)                     \
+  X(cuEventRecord, 2000, kAny)                      \
+  X(cuEventQuery, 2000, kAny)                       \
+  X(cuEventSynchronize, 2000, kAny)                 \
+  X(cuThreadExchangeStreamCaptureMode, 10010, kAny) \
+  X(cuStreamBeginCapture, 10010, kAny)              \
+  X(cuStreamEndCapture, 10000, kAny)                \
+  X(cuStreamIsCapturing, 10000, kAny)               \
+  X(cuStreamGetCaptureInfo, 12030, kAny)            \
+  X(cuGraphNodeGetDependencies, 12030, kAny)        \
+  X(cuGraphClone, 10000, kAny)                      \
+  X(cuGraphDestroy, 10000, kAny)                    \
+  X(cuGraphInstantiateWithFlags, 11040, kAny)       \
+  X(cuGraphLaunch, 10000, kAny)                     \
+  X(cuGraphExecDestroy, 10000, kAny)                \
+  X(cuUserObjectCreate, 11030, kAny)                \
+  X(cuUserObjectRelease, 11030, kAny)               \
+  X(cuGraphRetainUserObject, 11030, kAny)           \
+  X(cuMemGetInfo, 3020, kAny)                       \
+  X(cuMemAlloc, 3020, kAny)                         \
+  X(cuMemFree, 3020, kAny)                          \
+  X(cuMemHostRegister, 6050, kAny)                  \
+  X(cuMemHostUnregister, 4000, kAny)                \
+  X(cuPointerGetAttribute, 4000, kAny)              \
+  X(cuPointerGetAttributes, 7000, kAny)             \
+  X(cuMemGetAllocationGranularity, 10020, kAny)     \
+  X(cuMemAddressReserve, 10020, kAny)               \
+  X(cuMemAddressFree, 10020, kAny)                  \
+  X(cuMemCreate, 10020, kAny)                       \
+  X(cuMemRelease, 10020, kAny)                      \
+  X(cuMemMap, 10020, kAny)                          \
+  X(cuMemUnmap, 10020, kAny)                        \
+  X(cuMemSetAccess, 10020, kAny)                    \
+  X(cuMemcpy, 4000, kAny)                           \
+  X(cuMemcpyHtoD, 3020, kAny)                       \
+  X(cuMemcpyDtoH, 3020, kAny)                       \
+  X(cuMemcpyAsync, 4000, kAny)                      \
+  X(cuMemcpyHtoDAsync, 3020, kAny)                  \
+  X(cuMemcpyDtoHAsync, 3020, kAny)                  \
+  X(cuMemcpyDtoDAsync, 3020, kAny)                  \
+  X(cuMemsetD8Async, 3020, kAny)

@@ -1,0 +1,212 @@
+#include "fake_cuda/driver/streams.h"
+
+#include <set>
+
+#include "fake_cuda/driver/context.h"
+
+namespace fake_cuda {
+namespace {
+
+using Streams = HandleTable<Stream>;
+
+struct DeviceStreams {
+  Stream* legacy = nullptr;
+  std::set<Stream*> all;
+  // A destroyed stream's work goes on.
+  Marker destroyed;
+  Marker destroyed_blocking;
+};
+
+DeviceStreams& streams_of(int device) {
+  return immortal<std::array<DeviceStreams, kMostDevices>>()[static_cast<size_t>(device)];
+}
+
+Stream& create_stream(int device, StreamKind kind) {
+  Stream& stream = Streams::create();
+  stream.kind = kind;
+  stream.timeline = new_timeline();
+  stream.device.set(device);
+  stream.id.set(stream.timeline);
+  streams_of(device).all.insert(&stream);
+  return stream;
+}
+
+Stream& legacy_stream(int device) {
+  Stream*& legacy = streams_of(device).legacy;
+  if (legacy == nullptr) {
+    legacy = &create_stream(device, StreamKind::Legacy);
+  }
+  return *legacy;
+}
+
+/// For the calls that may not be made on a capturing stream.
+Stream& find_stream_outside_capture(CUstream handle) {
+  Stream& stream = find_stream(handle);
+  if (Lock::held() && stream.captured.capture != nullptr) {
+    stream.captured.capture->invalidate(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  }
+  return stream;
+}
+
+/// What a query or a wait on the stream is about.
+const Marker& end_of(CUstream handle) {
+  Stream& stream = find_stream_outside_capture(handle);
+  require_no_barring_capture();
+  if (stream.kind == StreamKind::Legacy) {
+    stream.order_against_legacy();
+  }
+  return stream.tail;
+}
+
+void require_for_control(CUresult result, const char* control) {
+  if (result != CUDA_SUCCESS) {
+    violation("misuse: %s met error %d", control, result);
+  }
+}
+
+}  // namespace
+
+Stream& find_stream(CUstream handle) {
+  const bool per_thread = handle == CU_STREAM_PER_THREAD;
+  if (handle != nullptr && handle != CU_STREAM_LEGACY && !per_thread) {
+    return Streams::find(handle);
+  }
+  // Each thread takes the lock only the first time that it names a default stream.
+  thread_local std::array<std::array<Stream*, 2>, kMostDevices> defaults{};
+  const int device = current_device();
+  Stream*& stream = defaults[static_cast<size_t>(device)][per_thread ? 1 : 0];
+  if (stream == nullptr) {
+    const Lock lock;
+    stream = per_thread ? &create_stream(device, StreamKind::Blocking) : &legacy_stream(device);
+  }
+  return *stream;
+}
+
+void Stream::order_against_legacy() {
+  const DeviceStreams& streams = streams_of(device.get());
+  if (kind == StreamKind::Blocking && streams.legacy != nullptr) {
+    tail.join(streams.legacy->tail);
+  } else if (kind == StreamKind::Legacy) {
+    require_no_capture(device.get(), true, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+    tail.join(streams.destroyed_blocking);
+    for (const Stream* other : streams.all) {
+      if (other->kind == StreamKind::Blocking) {
+        tail.join(other->tail);
+      }
+    }
+  }
+}
+
+void Stream::enqueue(const Work& work) {
+  if (captured.capture != nullptr) {
+    captured.capture->add_node(*this, work);
+    return;
+  }
+  order_against_legacy();
+  submit(work, device.get(), timeline, tail);
+}
+
+Marker all_work(int device) {
+  require_no_capture(device, false, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  Marker marker;
+  marker.join(streams_of(device).destroyed);
+  for (const Stream* stream : streams_of(device).all) {
+    marker.join(stream->tail);
+  }
+  return marker;
+}
+
+CUresult launch(CUstream stream, const std::vector<Range>& reads, const std::vector<Range>& writes,
+                std::function<void()> body) {
+  return enter(Path::Hot, [&] {
+    require_usable(Path::Hot);
+    Stream& found = find_stream(stream);
+    if (Lock::held()) {
+      found.enqueue({reads, writes, std::move(body)});
+    } else {
+      run_callback(body);
+    }
+  });
+}
+
+Gate stall(CUstream stream) {
+  uint64_t gate = 0;
+  const CUresult result = enter(Path::Locked, [&] {
+    require(!config().concurrent, CUDA_ERROR_NOT_SUPPORTED);
+    Stream& found = find_stream_outside_capture(stream);
+    found.order_against_legacy();
+    gate = new_gate();
+    found.tail.append(found.timeline, nullptr, gate);
+  });
+  require_for_control(result, "stall");
+  return Gate{gate};
+}
+
+void advance(CUstream stream, size_t steps) {
+  require_for_control(
+      enter(Path::Locked, [&] { run_timeline(find_stream(stream).timeline, steps); }), "advance");
+}
+
+}  // namespace fake_cuda
+
+using namespace fake_cuda;
+
+CUresult cuStreamCreate(CUstream* phStream, unsigned int Flags) {
+  return call("cuStreamCreate", Path::Locked, [&] {
+    require(Flags <= CU_STREAM_NON_BLOCKING);
+    const StreamKind kind = Flags == 0 ? StreamKind::Blocking : StreamKind::NonBlocking;
+    *phStream = Streams::handle_of(create_stream(current_device(), kind));
+    ++live().streams;
+  });
+}
+
+CUresult cuStreamDestroy(CUstream hStream) {
+  return call("cuStreamDestroy", Path::Locked, [&] {
+    Stream& stream = Streams::find(hStream);
+    leave_capture(stream);
+    DeviceStreams& streams = streams_of(stream.device.get());
+    streams.destroyed.join(stream.tail);
+    if (stream.kind == StreamKind::Blocking) {
+      streams.destroyed_blocking.join(stream.tail);
+    }
+    stream.tail = {};
+    streams.all.erase(&stream);
+    Streams::destroy(stream);
+    --live().streams;
+  });
+}
+
+CUresult cuStreamGetId(CUstream hStream, unsigned long long* streamId) {
+  return call("cuStreamGetId", Path::Hot,
+              [&] { *streamId = find_stream_outside_capture(hStream).id.get(); });
+}
+
+CUresult cuStreamGetCtx(CUstream hStream, CUcontext* pctx) {
+  return call("cuStreamGetCtx", Path::Hot,
+              [&] { *pctx = context_of(find_stream(hStream).device.get()); });
+}
+
+CUresult cuStreamQuery(CUstream hStream) {
+  return call("cuStreamQuery", Path::Locked,
+              [&] { require(end_of(hStream).query(), CUDA_ERROR_NOT_READY); });
+}
+
+CUresult cuStreamSynchronize(CUstream hStream) {
+  return call("cuStreamSynchronize", Path::Hot, [&] {
+    if (Lock::held()) {
+      end_of(hStream).wait();
+    } else {
+      find_stream(hStream);
+    }
+  });
+}
+
+CUresult cuCtxSynchronize() {
+  return call("cuCtxSynchronize", Path::Locked, [&] { all_work(current_device()).wait(); });
+}
+
+CUresult cuLaunchHostFunc(CUstream hStream, CUhostFn fn, void* userData) {
+  return call("cuLaunchHostFunc", Path::Locked, [&] {
+    find_stream(hStream).enqueue({{}, {}, [=] { fn(userData); }});
+  });
+}
