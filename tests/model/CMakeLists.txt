@@ -1,0 +1,28 @@
+option(MILLPOND_BUILD_FUZZER "Build millpond_fuzz, which needs Clang" OFF)
+
+add_library(model OBJECT
+  failing_heap.cpp interpreter.cpp library_calls.cpp program.cpp program_graphs.cpp
+  program_memory.cpp program_streams.cpp program_work.cpp setting.cpp)
+target_link_libraries(model PUBLIC fake_cuda millpond_private)
+
+add_executable(model_test device_test.cpp fault_test.cpp random_test.cpp workloads.cpp)
+target_link_libraries(model_test PRIVATE model millpond_internal GTest::gtest_main)
+foreach(suite RandomPrograms OracleCatches DriverFaults HostFaults StickyError SeveralDevices)
+  add_test(NAME model.${suite} COMMAND model_test --gtest_filter=${suite}.*)
+endforeach()
+
+if(MILLPOND_BUILD_FUZZER)
+  if(NOT CMAKE_CXX_COMPILER_ID MATCHES Clang)
+    message(FATAL_ERROR "MILLPOND_BUILD_FUZZER needs Clang: set CMAKE_CXX_COMPILER to clang++")
+  endif()
+  # Its own copy of the library, so that nothing else in the build needs libFuzzer's hooks.
+  add_library(fuzzed_objects OBJECT $<TARGET_PROPERTY:millpond_objects,SOURCES>)
+  target_link_libraries(fuzzed_objects PUBLIC millpond_private)
+  target_compile_options(fuzzed_objects PRIVATE -fsanitize=fuzzer-no-link)
+  set_target_properties(fuzzed_objects PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
+  add_executable(millpond_fuzz fuzzer.cpp)
+  target_link_libraries(millpond_fuzz PRIVATE model fuzzed_objects)
+  target_link_options(millpond_fuzz PRIVATE -fsanitize=fuzzer)
+  add_test(NAME model.fuzz COMMAND millpond_fuzz -seed=1 -runs=1000 -max_len=1000 -len_control=0)
+endif()

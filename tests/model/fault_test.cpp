@@ -1,0 +1,60 @@
+#include <gtest/gtest.h>
+
+#include <set>
+
+#include "cuda/driver.h"
+#include "model/setting.h"
+#include "model/workloads.h"
+
+namespace millpond::model {
+namespace {
+
+using Mode = Setting::Mode;
+
+/// Runs the workload, and gives everything back, with the fault planned from the very start. The
+/// result is the call that failed, or empty if the fault was never reached.
+Verdict run_with(const Setting& setting, const Workload& workload, Fault fault) {
+  return run_isolated(setting, [&]() -> std::string {
+    Program program;
+    program.library.plan(fault);
+    run_to_end(program, [&] { workload.run(program, setting.device_bytes); });
+    return program.library.struck() != nullptr ? program.library.struck() : "";
+  });
+}
+
+/// Fails each call of each workload in turn, and returns the names of those calls.
+std::set<std::string> sweep(Mode mode, Fault::Kind kind, CUresult code = CUDA_ERROR_UNKNOWN) {
+  const Setting setting{mode, mode == Mode::Debug ? kWorkloadBytes / 16 : kWorkloadBytes};
+  std::set<std::string> failed;
+  for (const Workload& workload : kWorkloads) {
+    for (uint64_t nth = 1;; ++nth) {
+      const Verdict verdict = run_with(setting, workload, {kind, nth, code});
+      EXPECT_EQ(verdict.failure, "") << workload.name << ", failing call " << nth;
+      if (verdict.result.empty()) {
+        break;
+      }
+      failed.insert(verdict.result);
+    }
+  }
+  return failed;
+}
+
+TEST(DriverFaults, InEveryCallOfEveryMode) {
+  std::set<std::string> failed{"cuGetErrorName"};
+  for (const Mode mode : {Mode::VirtualMemory, Mode::NoVirtualMemory, Mode::Debug}) {
+    failed.merge(sweep(mode, Fault::Kind::DriverCall));
+  }
+#define MILLPOND_NAME(member, symbol, version) #symbol,
+  for (const char* name : {MILLPOND_DRIVER_FUNCTIONS(MILLPOND_NAME)}) {
+    EXPECT_TRUE(failed.contains(name)) << "no workload reaches " << name;
+  }
+}
+
+TEST(HostFaults, InEveryAllocationOfEveryMode) {
+  for (const Mode mode : {Mode::VirtualMemory, Mode::NoVirtualMemory, Mode::Debug}) {
+    EXPECT_TRUE(sweep(mode, Fault::Kind::HostAllocation).contains("operator new"));
+  }
+}
+
+}  // namespace
+}  // namespace millpond::model
