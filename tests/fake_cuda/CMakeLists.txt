@@ -15,4 +15,7 @@ set_target_properties(fake_cuda PROPERTIES
 
 add_executable(fake_cuda_test tests/capture_test.cpp tests/memory_test.cpp tests/order_test.cpp)
 target_link_libraries(fake_cuda_test PRIVATE fake_cuda GTest::gtest_main)
-add_test(NAME fake_cuda COMMAND fake_cuda_test)
+add_test(NAME fake_cuda COMMAND fake_cuda_test --gtest_filter=-FakeConfigured.*)
+add_test(NAME fake_cuda.configured COMMAND fake_cuda_test --gtest_filter=FakeConfigured.*)
+set_tests_properties(fake_cuda.configured PROPERTIES
+  ENVIRONMENT "FAKE_CUDA_CONCURRENT=1;FAKE_CUDA_DEVICE_COUNT=2")

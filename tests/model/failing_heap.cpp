@@ -32,7 +32,6 @@ uint64_t millpond::model::fail_host_allocation(uint64_t nth) {
 }
 
 // A sanitizer has its own of each form, so all must be replaced for the pairs to match.
-// NOLINTBEGIN(readability-named-parameter)
 #define MILLPOND_REPLACE(NEW, DELETE)                                                        \
   void* operator NEW(size_t size) { return take(size); }                                     \
   void* operator NEW(size_t size, std::align_val_t unit) { return take(size, unit); }        \
@@ -47,4 +46,3 @@ uint64_t millpond::model::fail_host_allocation(uint64_t nth) {
 
 MILLPOND_REPLACE(new, delete)
 MILLPOND_REPLACE(new[], delete[])
-// NOLINTEND(readability-named-parameter)

@@ -7,7 +7,6 @@
 #include "model/interpreter.h"
 #include "model/setting.h"
 
-// NOLINTBEGIN(readability-identifier-naming, concurrency-mt-unsafe): libFuzzer's names and thread.
 extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
   const std::string bytes = std::to_string(millpond::model::Setting{}.device_bytes);
   return setenv("FAKE_CUDA_DEVICE_BYTES", bytes.c_str(), 0);
@@ -25,4 +24,3 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   }
   return 0;
 }
-// NOLINTEND(readability-identifier-naming, concurrency-mt-unsafe)

@@ -12,7 +12,6 @@
 namespace millpond::model {
 
 Program::Program(fake_cuda::Fence ignored)
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread.
     : library(ignored), debug_mode_(std::getenv("MILLPOND_DEBUG") != nullptr) {}
 
 void Program::note(const char* format, ...) {

@@ -12,7 +12,6 @@ namespace {
 constexpr int kBrokenPromise = 3;
 constexpr unsigned kSecondsToHang = 120;
 
-// NOLINTBEGIN(concurrency-mt-unsafe): a new child has one thread.
 void apply(const Setting& setting) {
   using Mode = Setting::Mode;
   fake_cuda::Config config;
@@ -44,7 +43,6 @@ void apply(const Setting& setting) {
   // A full exit, so that LeakSanitizer looks.
   std::exit(0);
 }
-// NOLINTEND(concurrency-mt-unsafe)
 
 }  // namespace
 

@@ -43,7 +43,7 @@ using Violations = std::vector<std::string>;
 
 template <typename T>
 void read_variable(const char* name, T& field) {
-  const char* text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): read once
+  const char* text = std::getenv(name);
   if (text == nullptr) {
     return;
   }

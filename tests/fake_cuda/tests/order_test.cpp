@@ -133,5 +133,36 @@ TEST_F(FakeOrder, AHostFunctionMayNotCallTheDriver) {
   EXPECT_EQ(verdict(), "misuse");
 }
 
+// Run on its own, with FAKE_CUDA_CONCURRENT=1 and FAKE_CUDA_DEVICE_COUNT=2.
+using FakeConfigured = DriverFixture;
+
+TEST_F(FakeConfigured, WorkRunsAtOnceAndHotCallsNeedNoLock) {
+  bool ran = false;
+  const auto hot_calls = [&] {
+    CUstreamCaptureStatus status{};
+    unsigned long long id = 0;
+    EXPECT_CU(cuStreamIsCapturing(second_, &status));
+    EXPECT_CU(cuStreamGetId(second_, &id));
+    EXPECT_CU(cuEventRecord(event_, second_));
+    EXPECT_CU(cuEventQuery(event_));
+    ran = true;
+  };
+  // A host function runs under the driver's lock.
+  std::function<void()> while_locked = [&] { std::thread(hot_calls).join(); };
+  const auto invoke = [](void* function) { (*static_cast<std::function<void()>*>(function))(); };
+  EXPECT_CU(cuLaunchHostFunc(first_, invoke, &while_locked));
+  EXPECT_TRUE(ran);
+}
+
+TEST_F(FakeConfigured, DevicesShareNeitherEventsNorMemory) {
+  CUcontext other = nullptr;
+  EXPECT_CU(cuDevicePrimaryCtxRetain(&other, 1));
+  EXPECT_CU(cuCtxSetCurrent(other));
+  EXPECT_EQ(cuEventRecord(event_, CU_STREAM_LEGACY), CUDA_ERROR_INVALID_HANDLE);
+  EXPECT_CU(cuMemsetD8Async(address_, 0, 1, CU_STREAM_LEGACY));
+  EXPECT_EQ(verdict(), "bad address");
+  EXPECT_EQ(physical_bytes(1), 0U);
+}
+
 }  // namespace
 }  // namespace fake_cuda
