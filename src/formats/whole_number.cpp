@@ -43,7 +43,8 @@ WholeNumber from_decorated(std::string_view text) {
   }
   std::string_view separator;
   size_t groups = 0;
-  if (digits.size() <= 3 && digits[0] != '0') {
+  if (digits.size() <= 3 && digits[0] != '0' &&
+      text.find_first_of("eE") == std::string_view::npos) {
     for (const auto candidate :
          {","sv, "."sv, " "sv, "'"sv, "_"sv, "\u00A0"sv, "\u2019"sv, "\u202F"sv}) {
       for (; (groups == 0 || separator == candidate) && starts_with_group(text, candidate);

@@ -115,6 +115,7 @@ TEST(WholeNumber, ReadsEverySpellingThatHasOneMeaning) {
         "1'048'576", "1.048576E+06", "1.04857600e6"}) {
     EXPECT_EQ(parse_whole_number(text).value, 1048576U) << text;
   }
+  EXPECT_EQ(parse_whole_number("4.096E+03").value, 4096U);
   EXPECT_EQ(parse_whole_number("18446744073709551615").value, UINT64_MAX);
 }
 
