@@ -16,6 +16,9 @@ struct ContextStack {
 };
 thread_local ContextStack stack;
 
+/// Under the lock.
+std::array<bool, kMostDevices> retained;
+
 CUcontext current_context() { return stack.size == 0 ? nullptr : stack.contexts[stack.size - 1]; }
 
 void push(CUcontext context) {
@@ -108,7 +111,18 @@ CUresult cuDeviceGetAttribute(int* pi, CUdevice_attribute attrib, CUdevice dev) 
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* pctx, CUdevice dev) {
-  return call("cuDevicePrimaryCtxRetain", Path::Locked, [&] { *pctx = context_of(dev); });
+  return call("cuDevicePrimaryCtxRetain", Path::Locked, [&] {
+    *pctx = context_of(dev);
+    retained[static_cast<size_t>(dev)] = true;
+  });
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned int* flags, int* active) {
+  return call("cuDevicePrimaryCtxGetState", Path::Locked, [&] {
+    require_device(dev);
+    *flags = 0;
+    *active = retained[static_cast<size_t>(dev)] ? 1 : 0;
+  });
 }
 
 CUresult cuCtxGetCurrent(CUcontext* pctx) {

@@ -11,6 +11,7 @@
   X(cuDeviceTotalMem, 3020, kAny)                   \
   X(cuDeviceGetAttribute, 2000, kAny)               \
   X(cuDevicePrimaryCtxRetain, 7000, kAny)           \
+  X(cuDevicePrimaryCtxGetState, 7000, kAny)         \
   X(cuCtxGetCurrent, 4000, kAny)                    \
   X(cuCtxSetCurrent, 4000, kAny)                    \
   X(cuCtxGetDevice, 2000, 13000)                    \
