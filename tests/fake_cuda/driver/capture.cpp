@@ -214,13 +214,15 @@ CUresult cuStreamGetCaptureInfo(CUstream hStream, CUstreamCaptureStatus* capture
                                 const CUgraphNode** dependencies_out,
                                 const CUgraphEdgeData** edgeData_out, size_t* numDependencies_out) {
   return call("cuStreamGetCaptureInfo", Path::Hot, [&] {
-    require(edgeData_out == nullptr, CUDA_ERROR_NOT_SUPPORTED);
     const Stream& stream = find_stream(hStream);
     *captureStatus_out = status_of(stream);
     if (*captureStatus_out == CU_STREAM_CAPTURE_STATUS_ACTIVE) {
       give(id_out, stream.captured.capture->id);
       give(graph_out, Graphs::handle_of(*stream.captured.capture->graph));
       give(dependencies_out, stream.captured.nodes.data());
+      std::vector<CUgraphEdgeData>& edges = stream.captured.capture->plain_edges;
+      edges.resize(std::max(edges.size(), stream.captured.nodes.size()));
+      give(edgeData_out, edges.data());
       give(numDependencies_out, stream.captured.nodes.size());
     }
   });

@@ -27,6 +27,8 @@ struct Capture {
   std::vector<Stream*> streams;
   Graph* graph = nullptr;
   bool valid = true;
+  /// Zeroes for cuStreamGetCaptureInfo to point at.
+  std::vector<CUgraphEdgeData> plain_edges{};
 };
 
 /// A point in a capture: the nodes that the next one would depend on.
