@@ -15,12 +15,13 @@ namespace {
 // Trivially destructible, so that it is still there for the destructors of static objects.
 struct LastFailure {
   std::array<char, 1024> message;
+  Error error;
   int driver_code;
 };
 thread_local LastFailure last_failure;
 
-void remember(int driver_code, const char* format, va_list arguments) {
-  LastFailure next{{}, driver_code};
+void remember(Error error, int driver_code, const char* format, va_list arguments) {
+  LastFailure next{{}, error, driver_code};
   // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): both callers start the list.
   std::vsnprintf(next.message.data(), next.message.size(), format, arguments);
   last_failure = next;
@@ -38,7 +39,7 @@ constinit LogSink sink;
 Error fail(Error error, const char* format, ...) noexcept {
   va_list arguments;
   va_start(arguments, format);
-  remember(0, format, arguments);
+  remember(error, 0, format, arguments);
   va_end(arguments);
   return error;
 }
@@ -46,15 +47,12 @@ Error fail(Error error, const char* format, ...) noexcept {
 Error fail_in_driver(Error error, int driver_code, const char* format, ...) noexcept {
   va_list arguments;
   va_start(arguments, format);
-  remember(driver_code, format, arguments);
+  remember(error, driver_code, format, arguments);
   va_end(arguments);
   return error;
 }
 
-void report(Error error) noexcept {
-  if (error == Error::Ok) {
-    return;
-  }
+void log_last_failure(Error error) noexcept {
   std::unique_lock guard(sink_lock);
   const LogSink current = sink;
   guard.unlock();
@@ -69,6 +67,8 @@ void set_log_handler(LogHandler handler, void* context) noexcept {
   const std::lock_guard guard(sink_lock);
   sink = {handler, context};
 }
+
+Error last_error() noexcept { return last_failure.error; }
 
 const char* last_error_message() noexcept { return last_failure.message.data(); }
 

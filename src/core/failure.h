@@ -15,8 +15,17 @@ namespace millpond {
 [[gnu::cold, gnu::format(printf, 3, 4)]] Error fail_in_driver(Error error, int driver_code,
                                                               const char* format, ...) noexcept;
 
+/// The code of this thread's last failure.
+Error last_error() noexcept;
+
+[[gnu::cold]] void log_last_failure(Error error) noexcept;
+
 /// Hands this thread's last failure to the log handler, unless `error` is `Ok`.
-[[gnu::cold]] void report(Error error) noexcept;
+inline void report(Error error) noexcept {
+  if (error != Error::Ok) [[unlikely]] {
+    log_last_failure(error);
+  }
+}
 
 /// Runs `body`, which returns an Error or a Result, and turns a failed host allocation into one.
 template <typename Body>

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+
+#include "core/failure.h"
+
+namespace millpond {
+
+/// Refuses null pointers, and ranges that wrap around the address space. Zero bytes always pass.
+inline Error check_copy(const void* dst, const void* src, size_t size) {
+  for (const void* pointer : {dst, src}) {
+    const auto start = reinterpret_cast<uintptr_t>(pointer);
+    if (size != 0 && start == 0) {
+      return fail(Error::InvalidArgument, "cannot copy %zu bytes: a pointer is null", size);
+    }
+    if (size > PTRDIFF_MAX || size > UINTPTR_MAX - start) {
+      return fail(Error::InvalidArgument, "cannot copy %zu bytes at %p: the range overflows", size,
+                  pointer);
+    }
+  }
+  return Error::Ok;
+}
+
+}  // namespace millpond

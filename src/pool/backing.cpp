@@ -1,0 +1,207 @@
+#include "pool/backing.h"
+
+#include <algorithm>
+
+#include "core/failure.h"
+
+namespace millpond::pool {
+
+Backing::Backing(Pages& pages, VirtualPages* virtual_pages, TagTable& tags)
+    : source_(pages), virtual_pages_(virtual_pages), tags_(tags) {
+  // Spare addresses let the pool grow in one piece after trims have left gaps.
+  for (size_t times = 4; virtual_pages_ != nullptr && times != 0 && range_.empty(); times /= 2) {
+    const size_t size =
+        round_up(times * source_.total_bytes(), kGranule) + SlabZone::kSize + kGranule;
+    ++calls;
+    if (const Result<Address> start = virtual_pages_->reserve(size); start.ok()) {
+      range_ = {*start, *start + size};
+      slab_zone_.end = *start + SlabZone::kSize;
+      update_slab_zone();
+    }
+  }
+  if (range_.empty()) {
+    virtual_pages_ = nullptr;
+  }
+}
+
+Backing::~Backing() {
+  for (auto page = pages_.begin(); page != pages_.end();) {
+    (void)release((page++)->first);
+  }
+  if (virtual_pages_ != nullptr) {
+    (void)virtual_pages_->unreserve(range_);
+  }
+}
+
+std::vector<Range> Backing::gaps() const {
+  // A granule is left out, so that no block spans the edge of the zone.
+  Address from = slab_zone_.end + kGranule;
+  size_t above = reserved_;
+  auto entry = pages_.begin();
+  for (; entry != pages_.end() && entry->first < from; ++entry) {
+    above -= entry->second.size;
+  }
+  if (entry != pages_.end() &&
+      pages_.rbegin()->first + pages_.rbegin()->second.size == from + above) {
+    return {{from + above, range_.end}};
+  }
+  std::vector<Range> found;
+  for (; entry != pages_.end(); ++entry) {
+    if (from < entry->first) {
+      found.push_back({from, entry->first});
+    }
+    from = entry->first + entry->second.size;
+  }
+  found.push_back({from, range_.end});
+  return found;
+}
+
+Range Backing::slab_zone_gap() const {
+  Address start = range_.start;
+  for (auto entry = pages_.begin();
+       start < slab_zone_.end && entry != pages_.end() && entry->first == start; ++entry) {
+    start += entry->second.size;
+  }
+  return {start, std::min(start + kGranule, slab_zone_.end)};
+}
+
+void Backing::update_slab_zone() {
+  slab_zone_.can_grow.store(!slab_zone_gap().empty(), std::memory_order_relaxed);
+}
+
+Error Backing::create_and_map(Range range, size_t page_size) {
+  tags_.cover(range);
+  for (Address start = range.start; start < range.end; start += page_size) {
+    Page& page = pages_[start];
+    page.size = std::min(page_size, range.end - start);
+    ++calls;
+    const Result<PageHandle> handle = virtual_pages_->create(page.size);
+    MILLPOND_TRY(handle.error());
+    page.handle = *handle;
+    page.created = true;
+    reserved_ += page.size;
+    ++calls;
+    MILLPOND_TRY(virtual_pages_->map({start, start + page.size}, page.handle));
+    page.mapped = page.in_use = true;
+  }
+  ++calls;
+  return virtual_pages_->grant_access(range);
+}
+
+Error Backing::add_pages(Range range, size_t page_size) {
+  const Error error = catch_host_exhaustion([&] { return create_and_map(range, page_size); });
+  if (error != Error::Ok) {
+    abandon(range);
+  }
+  if (range.start < slab_zone_.end) {
+    update_slab_zone();
+  }
+  peak_reserved_ = std::max(peak_reserved_, reserved_);
+  return error;
+}
+
+void Backing::abandon(Range range) {
+  for (auto entry = pages_.lower_bound(range.start);
+       entry != pages_.end() && entry->first < range.end;) {
+    auto& [start, page] = *entry++;
+    page.in_use = false;
+    (void)release(start);
+  }
+}
+
+Result<Address> Backing::allocate_plain(size_t size) {
+  ++calls;
+  const Result<Address> start = source_.allocate_segment(size);
+  if (start.ok()) {
+    reserved_ += size;
+    peak_reserved_ = std::max(peak_reserved_, reserved_);
+  }
+  return start;
+}
+
+Error Backing::free_plain(Range range) {
+  ++calls;
+  MILLPOND_TRY(source_.free_segment(range));
+  reserved_ -= range.size();
+  return Error::Ok;
+}
+
+Result<Range> Backing::add_segment(size_t size) {
+  // The record is made first, so that nothing can fail between the allocation and its entry.
+  std::map<Address, Page> holder{{0, {}}};
+  auto node = holder.extract(0);
+  const Result<Address> start = allocate_plain(size);
+  MILLPOND_TRY(start.error());
+  const Range usable{round_up(*start, kCell), round_down(*start + size, kCell)};
+  node.key() = usable.start;
+  node.mapped() = {.size = usable.size(), .allocation = {*start, *start + size}};
+  Page& page = pages_.insert(std::move(node)).position->second;
+
+  const Error error = catch_host_exhaustion([&] {
+    tags_.cover(usable);
+    return Error::Ok;
+  });
+  if (error != Error::Ok) {
+    (void)release(usable.start);
+    return error;
+  }
+  tags_.mark_segment(usable.start, true);
+  page.marked = page.in_use = true;
+  return usable;
+}
+
+Range Backing::whole_pages_in(Range range) const {
+  const auto first = pages_.lower_bound(range.start);
+  if (first == pages_.end() || first->first + first->second.size > range.end) {
+    return {};
+  }
+  const auto& [start, page] = *std::prev(pages_.lower_bound(range.end));
+  return {first->first, start + page.size == range.end ? range.end : start};
+}
+
+Range Backing::pages_around(Range range) const {
+  const auto& [start, page] = *std::prev(pages_.lower_bound(range.end));
+  return {std::prev(pages_.upper_bound(range.start))->first, start + page.size};
+}
+
+Error Backing::release(Address address) {
+  const auto entry = pages_.find(address);
+  Page& page = entry->second;
+  if (!page.allocation.empty()) {
+    MILLPOND_TRY(free_plain(page.allocation));
+    if (page.marked) {
+      tags_.mark_segment(address, false);
+    }
+  }
+  if (page.mapped) {
+    ++calls;
+    MILLPOND_TRY(virtual_pages_->unmap({address, address + page.size}));
+    page.mapped = page.in_use = false;
+  }
+  if (page.created) {
+    ++calls;
+    MILLPOND_TRY(virtual_pages_->release(page.handle));
+    reserved_ -= page.size;
+  }
+  pages_.erase(entry);
+  if (address < slab_zone_.end) {
+    update_slab_zone();
+  }
+  return Error::Ok;
+}
+
+bool Backing::is_in_use(Address page) const {
+  const auto entry = pages_.find(page);
+  return entry != pages_.end() && entry->second.in_use;
+}
+
+Error Backing::retry_releases() {
+  for (auto entry = pages_.begin(); entry != pages_.end();) {
+    if (const auto& [start, page] = *entry++; !page.in_use) {
+      MILLPOND_TRY(release(start));
+    }
+  }
+  return Error::Ok;
+}
+
+}  // namespace millpond::pool

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <millpond/result.h>
+
+#include <map>
+#include <vector>
+
+#include "pool/pages.h"
+#include "pool/slab_zone.h"
+#include "pool/tags.h"
+
+namespace millpond::pool {
+
+/// A pool's physical memory. With virtual memory, each page has one home in one large address
+/// range; without, a page is a plain segment. The pool's mutex guards it.
+class alignas(64) Backing {
+ public:
+  struct Page {
+    size_t size = 0;
+    PageHandle handle = 0;
+    /// The plain allocation around a segment.
+    Range allocation;
+    bool created = false;
+    bool mapped = false;
+    bool marked = false;
+    /// False for a page that a failed call left behind, until `retry_releases` succeeds.
+    bool in_use = false;
+  };
+
+  /// Falls back to plain segments if `virtual_pages` is null or refuses the address range.
+  Backing(Pages& pages, VirtualPages* virtual_pages, TagTable& tags);
+  ~Backing();
+  Backing(const Backing&) = delete;
+  Backing& operator=(const Backing&) = delete;
+
+  [[nodiscard]] VirtualPages* virtual_pages() const { return virtual_pages_; }
+  [[nodiscard]] const std::map<Address, Page>& pages() const { return pages_; }
+
+  [[nodiscard]] const SlabZone& slab_zone() const { return slab_zone_; }
+
+  /// The stretches outside the slab zone that have no page, in order. The last may be empty.
+  [[nodiscard]] std::vector<Range> gaps() const;
+  /// The first granule of the slab zone that has no page; empty if there is none.
+  [[nodiscard]] Range slab_zone_gap() const;
+
+  /// Fills part of a gap with pages of `page_size`, the last perhaps smaller. All or nothing.
+  Error add_pages(Range range, size_t page_size);
+
+  /// A new segment's usable range, of at least `size`.
+  Result<Range> add_segment(size_t size);
+
+  /// Undoes the addition of a range that no lane has had.
+  void abandon(Range range);
+
+  /// The whole pages inside `range`, which is backed.
+  [[nodiscard]] Range whole_pages_in(Range range) const;
+  /// The pages that `range` touches.
+  [[nodiscard]] Range pages_around(Range range) const;
+
+  /// Gives back an idle page that no view maps. After a failure it is still in use if `is_in_use`.
+  Error release(Address page);
+  [[nodiscard]] bool is_in_use(Address page) const;
+  Error retry_releases();
+
+  // Plain allocations for debug mode, counted as reserved but not as pages.
+  Result<Address> allocate_plain(size_t size);
+  Error free_plain(Range range);
+
+  [[nodiscard]] size_t reserved() const { return reserved_; }
+  [[nodiscard]] size_t peak_reserved() const { return peak_reserved_; }
+  void reset_peak() { peak_reserved_ = reserved_; }
+
+  /// Memory calls made so far.
+  uint64_t calls = 0;
+
+ private:
+  Error create_and_map(Range range, size_t page_size);
+
+  void update_slab_zone();
+
+  Pages& source_;
+  VirtualPages* virtual_pages_;
+  TagTable& tags_;
+  Range range_;
+  SlabZone slab_zone_;
+  std::map<Address, Page> pages_;
+  size_t reserved_ = 0;
+  size_t peak_reserved_ = 0;
+};
+
+}  // namespace millpond::pool

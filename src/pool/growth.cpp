@@ -1,0 +1,125 @@
+#include "pool/growth.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/failure.h"
+
+namespace millpond::pool {
+namespace {
+
+/// The driver's cost is per page, so large pages grow fast; but only whole pages can move.
+constexpr size_t kMaxPage = 32 * kMiB;
+constexpr size_t kPagesPerPool = 96;
+constexpr size_t kPagesPerLimit = 256;
+/// Lets one fence serve a batch of small stream-less frees.
+constexpr size_t kMinPool = 16 * kMiB;
+/// Growth this large first asks whether the device has it, rather than fill the device and fail.
+constexpr size_t kLargeGrowth = 256 * kMiB;
+
+// As divisors of peak live bytes: the pool grows freely to the first share over the peak. It earns
+// more, up to the second, as a share of what it has mapped into views, so that a workload which
+// would keep moving pages for ever gets the memory to stop.
+constexpr size_t kFreeSlack = 64;
+constexpr size_t kMostSlack = 8;
+constexpr size_t kMappedPerSlack = 1024;
+/// Within the most slack, a view that saves less than this share of the peak is not worth its time.
+constexpr size_t kLeastSaving = 192;
+
+size_t as_page(size_t bytes) { return std::clamp(std::bit_floor(bytes), kGranule, kMaxPage); }
+
+}  // namespace
+
+size_t Growth::largest_page(size_t limit) { return as_page(limit / kPagesPerLimit); }
+
+size_t Growth::page_size(size_t bytes, size_t request_size) const {
+  const size_t page = as_page((state_.backing.reserved() + bytes) / kPagesPerPool);
+  const size_t limit = state_.options.limit;
+  return limit == kNoLimit ? page : std::min({page, largest_page(limit), as_page(request_size)});
+}
+
+size_t Growth::room() const {
+  return round_down(excess(state_.options.limit, state_.backing.reserved()), kGranule);
+}
+
+size_t Growth::peak_with(size_t size) const {
+  return std::max(state_.gauge.peak(), state_.lanes.live_bytes() + size);
+}
+
+size_t Growth::allowance(size_t size) const {
+  const size_t peak = peak_with(size);
+  const size_t earned = state_.views.bytes_mapped() / kMappedPerSlack;
+  const size_t slack = std::min(peak / kFreeSlack + earned, peak / kMostSlack);
+  return excess(std::max(peak + slack, kMinPool), state_.backing.reserved());
+}
+
+bool Growth::is_worth_a_view(size_t saving, size_t size) const {
+  const size_t peak = peak_with(size);
+  return saving > (state_.backing.reserved() < peak + peak / kMostSlack ? peak / kLeastSaving : 0);
+}
+
+std::optional<Growth::Step> Growth::for_shape(const Holes& holes, const Shape& shape) const {
+  if (state_.backing.virtual_pages() == nullptr) {
+    return Step{{}, round_up(shape.padded_size() + segment_padding_, kGranule)};
+  }
+  std::optional<Step> best;
+  for (const Range gap : state_.backing.gaps()) {
+    Range free = gap;
+    for (const Range hole : holes.after(gap.start - 1)) {
+      if (hole.start > gap.end) {
+        break;
+      }
+      free = {std::min(free.start, hole.start), std::max(free.end, hole.end)};
+    }
+    const Range place = shape.place_from(free.start);
+    const size_t bytes = std::min(round_up(excess(place.end, gap.start), kGranule), gap.size());
+    if (free.contains(place) && bytes != 0 && (!best || bytes < best->bytes)) {
+      best = {gap, bytes};
+    }
+  }
+  return best;
+}
+
+std::optional<Growth::Step> Growth::anywhere(size_t bytes) const {
+  const std::vector<Range> gaps = state_.backing.gaps();
+  const Range gap = *std::max_element(gaps.begin(), gaps.end(),
+                                      [](Range a, Range b) { return a.size() < b.size(); });
+  return gap.empty() ? std::nullopt
+                     : std::optional(Step{gap, std::min(round_up(bytes, kGranule), gap.size())});
+}
+
+Error Growth::grow(Step step, size_t room, size_t request_size) {
+  Backing& backing = state_.backing;
+  const size_t page = page_size(step.bytes, request_size);
+  const bool plain = backing.virtual_pages() == nullptr;
+  size_t bytes = plain ? std::max(step.bytes, page) : round_up(step.bytes, page);
+  bytes = std::min(std::max(bytes, excess(kMinPool, backing.reserved())), room);
+  if (bytes >= kLargeGrowth && bytes > state_.pages.headroom()) {
+    return fail(Error::MemoryAllocationFailed, "the device is full");
+  }
+
+  Range added{step.gap.start, step.gap.start + std::min(bytes, step.gap.size())};
+  if (plain) {
+    const Result<Range> segment = backing.add_segment(round_down(bytes, kGranule));
+    MILLPOND_TRY(segment.error());
+    added = *segment;
+    segment_padding_ |= added.size() % kGranule != 0 ? kCell : 0;
+  } else {
+    MILLPOND_TRY(backing.add_pages(added, page));
+  }
+  state_.update_seal_threshold();
+
+  Lane& shared = state_.lanes.shared();
+  const std::lock_guard guard(shared.lock);
+  const Error error = catch_host_exhaustion([&] {
+    shared.heap.reserve();
+    shared.put_idle(added);
+    return Error::Ok;
+  });
+  if (error != Error::Ok) {
+    backing.abandon(added);
+  }
+  return error;
+}
+
+}  // namespace millpond::pool

@@ -1,0 +1,283 @@
+#pragma once
+
+#include <millpond/error.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <vector>
+
+#include "pool/range.h"
+#include "pool/tags.h"
+
+namespace millpond::pool {
+
+/// A free range and what may still be using it.
+struct FreeBlock : Range {
+  /// Work up to `epoch` may be using the bytes below this; the rest are idle. Blocks are cut from
+  /// the front, so a large idle block stays mostly idle while its front is used again and again.
+  Address dirty_end = 0;
+  Epoch epoch = 0;
+
+  static FreeBlock idle(Range range) { return {range, range.start, 0}; }
+  static FreeBlock pending(Range range, Epoch epoch) { return {range, range.end, epoch}; }
+
+  /// The bytes that work after epoch `completed` may still use.
+  [[nodiscard]] Range dirty(Epoch completed) const {
+    return {start, epoch > completed ? std::clamp(dirty_end, start, end) : start};
+  }
+};
+
+/// One lane's free blocks, all backed by memory: size bins under a bitmap, near-best fit, and
+/// merging with the lane's own neighbours at once. The lane's lock guards it.
+///
+/// Only `reserve` throws. `insert` and `cut` each use at most one reserved node.
+class Heap {
+ public:
+  using Index = uint32_t;
+  static constexpr Index kNone = 0;
+
+  Heap(TagTable& tags, LaneId lane, Address slab_zone_end)
+      : tags_(tags), lane_(lane), slab_zone_end_(slab_zone_end), nodes_(1) {}
+
+  void reserve(size_t count = 1) {
+    if (spare_count_ < count) [[unlikely]] {
+      add_spares(count);
+    }
+  }
+
+  /// A block of at least `size` outside the slab zone. The block at the top of the heap is the last
+  /// choice, so that the placement of a repeated workload does not depend on how far the heap has
+  /// grown.
+  [[nodiscard]] Index find(size_t size) const;
+  [[nodiscard]] Index find(const Shape& shape) const;
+  [[nodiscard]] Index find_in_slab_zone(const Shape& shape) const;
+
+  /// Removes the first `size` bytes of a block, and leaves their first tag for the caller to write.
+  Address take_front(Index index, size_t size);
+
+  /// Removes part of a block. What lies below the part keeps the block's index.
+  void cut(Index index, Range part);
+
+  /// Adds a block, whose first tag is overwritten, and returns the block that it became part of.
+  const FreeBlock& insert(FreeBlock block, Epoch completed);
+
+  [[nodiscard]] const FreeBlock& operator[](Index index) const { return nodes_[index]; }
+  [[nodiscard]] Index ending_at(Address address) const {
+    return neighbour(address - kCell, address);
+  }
+  [[nodiscard]] Index starting_at(Address address) const { return neighbour(address, address); }
+  [[nodiscard]] size_t bytes() const { return bytes_; }
+  [[nodiscard]] LaneId lane() const { return lane_; }
+
+  /// Visits every block, if `min_size` is 0; or else those outside the slab zone of at least that
+  /// size, and perhaps some smaller. The visitor may shrink or
+  /// remove the block that it is given; a block that shrinks may be visited again.
+  template <typename Visitor>
+  void for_each(size_t min_size, Visitor visit) const {
+    const unsigned first = min_size == 0 ? 0 : size_bin(min_size);
+    for (unsigned bin = next_bin(first); bin != kBins; bin = next_bin(bin + 1)) {
+      for (Index index = heads_[bin], next = kNone; index != kNone; index = next) {
+        next = nodes_[index].next;
+        visit(index);
+      }
+    }
+  }
+
+  /// The top is wherever the next insertions reach.
+  void forget_top();
+
+  Error validate() const;
+
+ private:
+  /// The slab zone has the first bins: one for each size in cells, up to twice the largest slab.
+  static constexpr unsigned kZoneBins = 128;
+  static constexpr unsigned kBins = kZoneBins + 512;
+  static constexpr unsigned kTopBin = kBins - 1;
+  static constexpr unsigned kScanLength = 4;
+
+  struct Node : FreeBlock {
+    Index previous = kNone;
+    Index next = kNone;
+    unsigned bin = 0;
+  };
+
+  /// Sixteen bins to each doubling.
+  static unsigned size_bin(size_t size) {
+    const size_t cells = size / kCell;
+    const auto shift = static_cast<unsigned>(59 - std::countl_zero(cells | 16));
+    return kZoneBins + shift * 16 + static_cast<unsigned>(cells >> shift);
+  }
+  static unsigned zone_bin(size_t size) {
+    return static_cast<unsigned>(std::min<size_t>(size / kCell, kZoneBins) - 1);
+  }
+  [[nodiscard]] unsigned bin_of(Range range) const {
+    if (range.start < slab_zone_end_) [[unlikely]] {
+      return zone_bin(range.size());
+    }
+    return range.end == top_ ? kTopBin : size_bin(range.end - range.start);
+  }
+  [[nodiscard]] Index neighbour(Address cell, Address boundary) const {
+    const Tag tag = tags_.get(cell);
+    return tag.is(Tag::kFree, lane_) && !tags_.starts_segment(boundary) ? tag.node() : kNone;
+  }
+
+  /// The first bin from `bin` on that has a block, or kBins.
+  [[nodiscard]] unsigned next_bin(unsigned bin) const;
+  void link(Index index, unsigned bin);
+  void unlink(Index index);
+  void rebin(Index index);
+  Index take_spare();
+  void recycle(Index index);
+  void add_spares(size_t count);
+
+  TagTable& tags_;
+  LaneId lane_;
+  Address slab_zone_end_;
+  Index spares_ = kNone;
+  size_t spare_count_ = 0;
+  size_t bytes_ = 0;
+  Address top_ = 0;
+  // Node 0 absorbs the writes to the ends of lists, which saves the branches.
+  std::vector<Node> nodes_;
+  uint64_t used_words_ = 0;
+  std::array<uint64_t, kBins / 64 + 1> used_bins_{};
+  std::array<Index, kBins> heads_{};
+};
+
+inline unsigned Heap::next_bin(unsigned bin) const {
+  const unsigned word = bin / 64;
+  if (const uint64_t here = used_bins_[word] >> (bin % 64); here != 0) {
+    return bin + static_cast<unsigned>(std::countr_zero(here));
+  }
+  const uint64_t later = used_words_ >> (word + 1);
+  if (later == 0) {
+    return kBins;
+  }
+  const unsigned found = word + 1 + static_cast<unsigned>(std::countr_zero(later));
+  return found * 64 + static_cast<unsigned>(std::countr_zero(used_bins_[found]));
+}
+
+inline void Heap::link(Index index, unsigned bin) {
+  Node& node = nodes_[index];
+  node.bin = bin;
+  node.previous = kNone;
+  node.next = heads_[bin];
+  nodes_[node.next].previous = index;
+  heads_[bin] = index;
+  used_bins_[bin / 64] |= uint64_t{1} << (bin % 64);
+  used_words_ |= uint64_t{1} << (bin / 64);
+}
+
+inline void Heap::unlink(Index index) {
+  const Node& node = nodes_[index];
+  const unsigned bin = node.bin;
+  nodes_[node.next].previous = node.previous;
+  (node.previous == kNone ? heads_[bin] : nodes_[node.previous].next) = node.next;
+  const uint64_t word = used_bins_[bin / 64] ^= uint64_t{heads_[bin] == kNone} << (bin % 64);
+  used_words_ ^= uint64_t{word == 0} << (bin / 64);
+}
+
+inline void Heap::rebin(Index index) {
+  if (const unsigned bin = bin_of(nodes_[index]); bin != nodes_[index].bin) {
+    unlink(index);
+    link(index, bin);
+  }
+}
+
+inline Heap::Index Heap::take_spare() {
+  const Index index = spares_;
+  spares_ = nodes_[index].next;
+  --spare_count_;
+  return index;
+}
+
+inline void Heap::recycle(Index index) {
+  unlink(index);
+  nodes_[index].next = spares_;
+  spares_ = index;
+  ++spare_count_;
+}
+
+inline Heap::Index Heap::find(size_t size) const {
+  const unsigned own = size_bin(size);
+  Index index = heads_[own];
+  for (unsigned step = 0; index != kNone && step < kScanLength; ++step) {
+    if (nodes_[index].end - nodes_[index].start >= size) {
+      return index;
+    }
+    index = nodes_[index].next;
+  }
+  const unsigned bin = next_bin(own + 1);
+  if (bin == kBins) [[unlikely]] {
+    return kNone;
+  }
+  index = heads_[bin];
+  return nodes_[index].end - nodes_[index].start >= size ? index : kNone;
+}
+
+inline Address Heap::take_front(Index index, size_t size) {
+  Node& node = nodes_[index];
+  const Address start = node.start;
+  node.start += size;
+  bytes_ -= size;
+  if (node.start == node.end) {
+    tags_.set(node.end - kCell, {});
+    recycle(index);
+  } else {
+    tags_.set(node.start, Tag::free(lane_, index));
+    rebin(index);
+  }
+  return start;
+}
+
+[[gnu::always_inline]] inline const FreeBlock& Heap::insert(FreeBlock block, Epoch completed) {
+  if (block.end > top_) [[unlikely]] {
+    forget_top();
+    top_ = block.end;
+  }
+  bytes_ += block.end - block.start;
+  const Index left = ending_at(block.start);
+  const Index right = starting_at(block.end);
+  tags_.set(block.start, {});
+
+  if (right != kNone) {
+    const Node& after = nodes_[right];
+    tags_.set(after.start, {});
+    block.end = after.end;
+    if (after.epoch > completed && after.dirty_end > after.start) {
+      block.dirty_end = after.dirty_end;
+      block.epoch = std::max(block.epoch, after.epoch);
+    }
+  }
+  if (left != kNone) {
+    const Node& before = nodes_[left];
+    tags_.set(before.end - kCell, {});
+    if (block.epoch <= completed) {
+      block.dirty_end = std::min(before.dirty_end, before.end);
+      block.epoch = before.epoch;
+    } else if (before.dirty_end > before.start) {
+      block.epoch = std::max(block.epoch, before.epoch);
+    }
+    block.start = before.start;
+    if (right != kNone) {
+      recycle(left);
+    }
+  }
+
+  Index index = right != kNone ? right : left;
+  if (index == kNone) {
+    index = take_spare();
+    static_cast<FreeBlock&>(nodes_[index]) = block;
+    link(index, bin_of(block));
+  } else {
+    static_cast<FreeBlock&>(nodes_[index]) = block;
+    rebin(index);
+  }
+  tags_.set(block.start, Tag::free(lane_, index));
+  tags_.set(block.end - kCell, Tag::free(lane_, index));
+  return nodes_[index];
+}
+
+}  // namespace millpond::pool

@@ -1,0 +1,58 @@
+#include "pool/lane.h"
+
+namespace millpond::pool {
+
+Heap::Index Lane::find(const Shape& shape) const {
+  if (shape.is_slab) {
+    const Heap::Index index = heap.find_in_slab_zone(shape);
+    if (index != Heap::kNone || slab_zone.can_grow.load(std::memory_order_relaxed)) {
+      return index;
+    }
+  }
+  return heap.find(shape);
+}
+
+Slab* Lane::make_slab(unsigned size_class) {
+  const Shape shape{slab_size_of(size_class), kCell, true};
+  const Heap::Index index = find(shape);
+  if (index == Heap::kNone) {
+    return nullptr;
+  }
+  heap.reserve();
+  slabs.reserve();
+  const FreeBlock block = heap[index];
+  const Range range = shape.place_from(block.start);
+  heap.cut(index, range);
+  return &slabs.create(size_class, range, block.dirty_end > range.start ? block.epoch : 0);
+}
+
+void Lane::put_idle(Range range) { heap.insert(FreeBlock::idle(range), timeline.completed()); }
+
+void Lane::give(Heap::Index index, Range part, Lane& to) {
+  heap.reserve();
+  to.heap.reserve();
+  heap.cut(index, part);
+  if (to.role == Role::kShared) {
+    to.put_idle(part);
+  } else {
+    to.put(part);
+  }
+}
+
+size_t Lane::pending_bytes() const {
+  size_t bytes = 0;
+  for (const Stray& stray : strays) {
+    bytes += stray.slab->slot_size;
+  }
+  if (!timeline.is_idle()) {
+    const Epoch completed = timeline.completed();
+    heap.for_each(0, [&](Heap::Index index) { bytes += heap[index].dirty(completed).size(); });
+    slabs.for_each([&](const Slab& slab) {
+      const auto slots = static_cast<size_t>(std::popcount(slab.free_slots));
+      bytes += slab.epoch > completed ? slots * slab.slot_size : 0;
+    });
+  }
+  return bytes;
+}
+
+}  // namespace millpond::pool

@@ -1,0 +1,218 @@
+#include "pool/miss_path.h"
+
+#include <algorithm>
+
+#include "core/failure.h"
+
+namespace millpond::pool {
+namespace {
+
+using Effort = Reclaimer::Effort;
+
+/// The quarantine may hold this much, or as much as was ever live, before the pool stops growing
+/// on its account.
+constexpr size_t kQuarantineAllowance = 256 * kMiB;
+
+bool is_settled(const Result<Address>& result) { return !result.ok() || *result != 0; }
+
+}  // namespace
+
+Result<Address> MissPath::serve(Request& request, PoolLock& lock) {
+  request.lane->last_thread = this_thread();
+  Result<Address> result = without_waiting(request, lock);
+  if (is_settled(result) || is_hopeless(request)) {
+    return result;
+  }
+  request.frugal = true;
+  catch_up(request);
+  reclaimer_.collect(request.lane, Effort::kThorough);
+  result = placer_.place(request);
+  for (const auto source :
+       {&MissPath::behind_streams, &MissPath::behind_declared_uses, &MissPath::after_device}) {
+    if (is_settled(result)) {
+      break;
+    }
+    result = (this->*source)(request, lock);
+  }
+  return result;
+}
+
+bool MissPath::is_hopeless(const Request& request) const {
+  const size_t most =
+      std::min(state_.options.limit, state_.backing.reserved() + state_.pages.headroom());
+  return state_.lanes.live_bytes() + request.size > most;
+}
+
+// Slots and records that were freed on the requester's own stream wait for its events too.
+void MissPath::catch_up(Request& request) {
+  if (request.stream == nullptr) {
+    return;
+  }
+  Lane& lane = *request.lane;
+  std::unique_lock guard(lane.lock);
+  if (!lane.strays.empty() || !ledger_.freed().empty()) {
+    (void)lane.timeline.seal(request.stream);
+    lane.timeline.poll();
+    guard.unlock();
+    reclaimer_.return_strays(lane);
+  }
+}
+
+void MissPath::bound_quarantine(const Request& request, PoolLock& lock) {
+  const size_t allowance = std::max(kQuarantineAllowance, state_.gauge.peak());
+  Lane& quarantine = state_.lanes.quarantine();
+  std::unique_lock guard(quarantine.lock);
+  if (request.lane != &state_.lanes.shared()) {
+    if (quarantine.unfenced_bytes > allowance) {
+      state_.quarantine_cap.store(allowance / 2, std::memory_order_relaxed);
+    }
+  } else if (quarantine.heap.bytes() > std::max(allowance, kGiB)) {
+    // The host is far ahead of the device. cudaFree would have made it wait long before.
+    const FencePoint point{&quarantine, quarantine.timeline.sealed()};
+    guard.unlock();
+    if (reclaimer_.wait_for(point, lock)) {
+      reclaimer_.collect(request.lane, Effort::kLight);
+    }
+  }
+}
+
+Result<Address> MissPath::without_waiting(Request& request, PoolLock& lock) {
+  // A lane that lost memory has probably just taken its turn back from another. Collecting first
+  // lets it start from one merged hole, and not from the scraps that the other left.
+  const bool resumes = std::exchange(request.lane->was_harvested, false);
+  if (const Address address = resumes ? 0 : placer_.take_cached(request); address != 0) {
+    return address;
+  }
+  if (request.lane == &state_.lanes.shared()) {
+    reclaimer_.fence_quarantine();
+  }
+  catch_up(request);
+  reclaimer_.collect(request.lane, Effort::kLight);
+  bound_quarantine(request, lock);
+  return placer_.place(request);
+}
+
+// Makes the requester's stream, or else the host, wait for a point on another stream.
+bool MissPath::order_after(FencePoint point, Request& request, PoolLock& lock) {
+  if (request.stream == nullptr) {
+    return reclaimer_.wait_for(point, lock);
+  }
+  Timeline& timeline = point.lane->timeline;
+  const std::lock_guard guard(point.lane->lock);
+  if (point.lane == request.lane || point.epoch <= timeline.completed()) {
+    return true;
+  }
+  const Event event = timeline.event_for(point.epoch);
+  ++timeline.calls;
+  return event != nullptr && state_.fences.wait_on_stream(request.stream, event.get()) == Error::Ok;
+}
+
+Result<Address> MissPath::place_after_wait(Request& request) {
+  if (request.stream == nullptr) {
+    reclaimer_.collect(request.lane, Effort::kThorough);
+  } else {
+    // What this stream now holds behind the wait is pending on it, and others may need it next.
+    const std::lock_guard guard(request.lane->lock);
+    (void)request.lane->timeline.seal(request.stream);
+  }
+  return placer_.place(request);
+}
+
+Result<Address> MissPath::borrow_from(Lane& other, Request& request, PoolLock& lock) {
+  std::unique_lock guard(other.lock);
+  const Epoch sealed = other.timeline.sealed();
+  guard.unlock();
+  if (!order_after({&other, sealed}, request, lock)) {
+    return Address{0};
+  }
+  if (request.stream != nullptr) {
+    const std::scoped_lock both(other.lock, request.lane->lock);
+    other.heap.for_each(0, [&](Heap::Index index) {
+      if (other.heap[index].dirty(sealed).empty()) {
+        other.give(index, other.heap[index], *request.lane);
+      }
+    });
+  }
+  return place_after_wait(request);
+}
+
+Result<Address> MissPath::behind_streams(Request& request, PoolLock& lock) {
+  struct Lender {
+    Lane* lane;
+    size_t bytes;
+    bool enough;
+  };
+  std::vector<Lender> lenders;
+  for (Lane* lane : state_.lanes.active()) {
+    const std::lock_guard guard(lane->lock);
+    if (lane != request.lane && lane->heap.bytes() != 0 &&
+        lane->timeline.sealed() > lane->timeline.completed()) {
+      lenders.push_back({lane, lane->heap.bytes(), false});
+    }
+  }
+  for (Lender& lender : lenders) {
+    lender.enough = placer_.would_fit_with(request, *lender.lane);
+  }
+  // A wait for the quarantine is a wait for every stream, so one stream's memory comes first.
+  const auto rank = [&](const Lender& lender) {
+    return std::tuple(lender.lane != &state_.lanes.quarantine(), lender.enough, lender.bytes);
+  };
+  std::sort(lenders.begin(), lenders.end(),
+            [&](const Lender& a, const Lender& b) { return rank(a) > rank(b); });
+  // No stream is made to wait in vain when one declared use is all that holds the bytes.
+  if (std::none_of(lenders.begin(), lenders.end(),
+                   [](const Lender& each) { return each.enough; })) {
+    if (const Result<Address> result = behind_declared_uses(request, lock); is_settled(result)) {
+      return result;
+    }
+  }
+  for (const Lender& lender : lenders) {
+    if (const Result<Address> result = borrow_from(*lender.lane, request, lock);
+        is_settled(result)) {
+      return result;
+    }
+  }
+  return Address{0};
+}
+
+Result<Address> MissPath::behind_declared_uses(Request& request, PoolLock& lock) {
+  Ledger::Freed& freed = ledger_.freed();
+  const auto entry = std::find_if(freed.begin(), freed.end(), [&](const auto& each) {
+    const Record& record = each.second;
+    return record.size >= request.size && !record.parts.empty() && !record.has_living_home() &&
+           !record.hold.waits_for_graphs();
+  });
+  if (entry == freed.end()) {
+    return Address{0};
+  }
+  // A copy, since a wait on the host lets other threads settle the record.
+  const std::vector<FencePoint> points = entry->second.hold.points();
+  for (const FencePoint point : points) {
+    if (!order_after(point, request, lock)) {
+      return Address{0};
+    }
+  }
+  if (request.stream != nullptr) {
+    ledger_.hand_over(entry, *request.lane);
+  }
+  return place_after_wait(request);
+}
+
+Result<Address> MissPath::after_device(Request& request, PoolLock& lock) {
+  if (request.stream != nullptr) {
+    const std::lock_guard guard(request.lane->lock);
+    (void)request.lane->timeline.seal(request.stream);
+  }
+  MILLPOND_TRY(reclaimer_.quiesce(lock));
+  reclaimer_.collect(nullptr, Effort::kThorough);
+  if (const Result<Address> result = placer_.place(request); is_settled(result)) {
+    return result;
+  }
+  // Idle segments can come back as one, and stale views may be what uses up the addresses.
+  MILLPOND_TRY(reclaimer_.release_idle_pages());
+  request.device_room = SIZE_MAX;
+  request.views_refused = false;
+  return placer_.place(request);
+}
+
+}  // namespace millpond::pool

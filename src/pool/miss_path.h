@@ -1,0 +1,38 @@
+#pragma once
+
+#include "pool/placer.h"
+#include "pool/reclaimer.h"
+
+namespace millpond::pool {
+
+/// The order in which a request that missed tries ever dearer sources: idle memory, growth or moved
+/// pages, a wait for one stream, and last a wait for the whole device. Waits come late because they
+/// couple streams. Calls may throw std::bad_alloc, losing nothing.
+class MissPath {
+ public:
+  MissPath(State& state, Ledger& ledger, Reclaimer& reclaimer, Placer& placer)
+      : state_(state), ledger_(ledger), reclaimer_(reclaimer), placer_(placer) {}
+
+  /// The block, or 0 if the pool is out of memory.
+  Result<Address> serve(Request& request, PoolLock& lock);
+
+ private:
+  Result<Address> without_waiting(Request& request, PoolLock& lock);
+  Result<Address> behind_streams(Request& request, PoolLock& lock);
+  Result<Address> behind_declared_uses(Request& request, PoolLock& lock);
+  Result<Address> after_device(Request& request, PoolLock& lock);
+
+  void catch_up(Request& request);
+  void bound_quarantine(const Request& request, PoolLock& lock);
+  [[nodiscard]] bool is_hopeless(const Request& request) const;
+  bool order_after(FencePoint point, Request& request, PoolLock& lock);
+  Result<Address> borrow_from(Lane& other, Request& request, PoolLock& lock);
+  Result<Address> place_after_wait(Request& request);
+
+  State& state_;
+  Ledger& ledger_;
+  Reclaimer& reclaimer_;
+  Placer& placer_;
+};
+
+}  // namespace millpond::pool

@@ -1,0 +1,113 @@
+#include "pool/options.h"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cstdlib>
+#include <string>
+
+#include "core/failure.h"
+#include "core/sizes.h"
+
+namespace millpond::pool {
+namespace {
+
+// In lower case and without spaces; empty if unset.
+std::string setting(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+  std::string text;
+  for (const char letter : std::string_view(value != nullptr ? value : "")) {
+    if (std::isspace(static_cast<unsigned char>(letter)) == 0) {
+      text += static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    }
+  }
+  return text;
+}
+
+std::optional<bool> parse_switch(std::string_view text) {
+  if (text == "1" || text == "on" || text == "true" || text == "yes") {
+    return true;
+  }
+  if (text == "0" || text == "off" || text == "false" || text == "no") {
+    return false;
+  }
+  return std::nullopt;
+}
+
+// Whether "cpu", "cuda" or "cuda:N" covers the device; empty for any other name.
+std::optional<bool> names_device(std::string_view name, Device device) {
+  if (name == "cpu" || name == "cuda") {
+    return device.is_cpu() == (name == "cpu");
+  }
+  constexpr std::string_view kPrefix = "cuda:";
+  if (!name.starts_with(kPrefix)) {
+    return std::nullopt;
+  }
+  DeviceIndex index = -1;
+  const char* last = name.data() + name.size();
+  if (std::from_chars(name.data() + kPrefix.size(), last, index).ptr != last || index < 0) {
+    return std::nullopt;
+  }
+  return device == Device(DeviceType::CUDA, index);
+}
+
+// Of several entries that cover the device, the last counts.
+Error read_limit(Options& options) {
+  const std::string text = setting("MILLPOND_LIMIT");
+  for (std::string_view rest = text; !rest.empty();) {
+    const std::string_view entry = rest.substr(0, rest.find(','));
+    rest.remove_prefix(std::min(entry.size() + 1, rest.size()));
+    const size_t equals = entry.find('=');
+    const bool named = equals != std::string_view::npos;
+    const std::optional<bool> applies =
+        named ? names_device(entry.substr(0, equals), options.device) : true;
+    const std::optional<size_t> limit = parse_size(named ? entry.substr(equals + 1) : entry);
+    // Only the first entry may be unnamed, so that "1,5GiB" is not read as 5 GiB.
+    if (!applies || !limit || (!named && entry.data() != text.data())) {
+      return fail(Error::InvalidArgument,
+                  "MILLPOND_LIMIT has \"%.*s\"; write a size such as 2GiB, or a list such as "
+                  "cuda:0=2GiB,cpu=512MiB",
+                  static_cast<int>(entry.size()), entry.data());
+    }
+    if (*applies) {
+      options.limit = *limit;
+    }
+  }
+  return Error::Ok;
+}
+
+Error read_switches(Options& options) {
+  if (const std::string text = setting("MILLPOND_VIRTUAL_MEMORY"); !text.empty()) {
+    const std::optional<bool> on = parse_switch(text);
+    if (!on) {
+      return fail(Error::InvalidArgument, "MILLPOND_VIRTUAL_MEMORY is \"%s\"; write 0 or 1",
+                  text.c_str());
+    }
+    options.virtual_memory = *on;
+  }
+  if (const std::string text = setting("MILLPOND_DEBUG"); !text.empty()) {
+    const std::optional<bool> on = text == "exact" ? true : parse_switch(text);
+    if (!on) {
+      return fail(Error::InvalidArgument, "MILLPOND_DEBUG is \"%s\"; write 0, 1 or exact",
+                  text.c_str());
+    }
+    // Guard bytes would hide a short overrun from compute-sanitizer.
+    const bool sanitized =
+        !options.device.is_cpu() && !setting("NV_SANITIZER_INJECTION_PORT_BASE").empty();
+    if (*on) {
+      options.debug = text == "exact" || sanitized ? DebugMode::kExact : DebugMode::kGuarded;
+    }
+  }
+  return Error::Ok;
+}
+
+}  // namespace
+
+Result<Options> options_from_environment(Device device) {
+  Options options{.device = device};
+  MILLPOND_TRY(read_limit(options));
+  MILLPOND_TRY(read_switches(options));
+  return options;
+}
+
+}  // namespace millpond::pool

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <millpond/result.h>
+
+#include <cstddef>
+#include <cstdint>
+
+#include "pool/range.h"
+
+namespace millpond::pool {
+
+using PageHandle = uint64_t;
+
+/// The seam through which a pool gets memory. Running out is Error::MemoryAllocationFailed, and a
+/// call that fails changes nothing. The pool makes one call at a time, `discard` aside.
+class Pages {
+ public:
+  virtual ~Pages() = default;
+
+  [[nodiscard]] virtual size_t total_bytes() const = 0;
+  virtual size_t free_bytes() = 0;
+  /// No growth past this can succeed.
+  virtual size_t headroom() { return free_bytes(); }
+
+  /// A plain allocation, at any alignment.
+  virtual Result<Address> allocate_segment(size_t size) = 0;
+  virtual Error free_segment(Range segment) = 0;
+
+  // For debug mode. Both block, and disturb no stream.
+  virtual Error fill(Range range, uint8_t value) = 0;
+  virtual Error read(Range range, uint8_t* destination) = 0;
+};
+
+/// Pages that can be mapped anywhere, and at several addresses at once. All in whole granules.
+class VirtualPages {
+ public:
+  virtual ~VirtualPages() = default;
+
+  virtual Result<Address> reserve(size_t size) = 0;
+  virtual Error unreserve(Range range) = 0;
+  virtual Result<PageHandle> create(size_t size) = 0;
+  virtual Error release(PageHandle page) = 0;
+  virtual Error map(Range range, PageHandle page) = 0;
+  /// Makes a run of fresh mappings usable.
+  virtual Error grant_access(Range range) = 0;
+  virtual Error unmap(Range range) = 0;
+
+  /// The bytes will next be used through another address. A source that cannot really alias its
+  /// pages gives these back, so that the two addresses together cost the memory of one.
+  virtual void discard(Range /*range*/) {}
+};
+
+}  // namespace millpond::pool

@@ -1,0 +1,243 @@
+// Bindings, arenas, statistics and limits.
+
+#include "pool/pool.h"
+
+#include <algorithm>
+
+namespace millpond::pool {
+
+Pool::Pool(const Options& options, Pages& pages, VirtualPages* virtual_pages, Fences& fences)
+    : state_(options, pages, virtual_pages, fences),
+      guards_(state_),
+      graphs_(state_),
+      ledger_(state_, guards_),
+      reclaimer_(state_, guards_, graphs_, ledger_),
+      placer_(state_, guards_, ledger_),
+      miss_path_(state_, ledger_, reclaimer_, placer_) {
+  if (options.debug != DebugMode::kOff) {
+    fallback_reason_ = "MILLPOND_DEBUG gives each block its own allocation";
+  } else if (!options.virtual_memory) {
+    fallback_reason_ = "MILLPOND_VIRTUAL_MEMORY turns virtual memory off";
+  } else if (virtual_pages == nullptr) {
+    fallback_reason_ = "the driver has no usable virtual memory for this device";
+  } else if (!uses_virtual_memory()) {
+    fallback_reason_ = "an address reservation as large as the device was refused";
+  }
+}
+
+Result<Lane*> Pool::bind(StreamHandle stream) noexcept {
+  if (state_.health.load(std::memory_order_relaxed) != Health::kGood) {
+    return state_.fences.halt_reason();
+  }
+  return catch_host_exhaustion([&]() -> Result<Lane*> {
+    const Result<bool> recordable = state_.fences.is_safe_to_record_from_afar(stream);
+    MILLPOND_TRY(recordable.error());
+    StreamState seen;
+    MILLPOND_TRY(state_.fences.inspect(stream, true, seen));
+    if (seen.capturing) {
+      return fail(Error::InvalidState, "a stream cannot be bound while it is capturing");
+    }
+    const Result<LaneVisit> visited = visit(stream, seen);
+    MILLPOND_TRY(visited.error());
+    Lane& lane = **visited;
+    const std::lock_guard guard(lane.lock);
+    ++lane.bindings;
+    lane.recordable = *recordable;
+    return &lane;
+  });
+}
+
+void Pool::unbind(Lane& lane, bool had_announced) noexcept {
+  if (state_.health.load(std::memory_order_relaxed) == Health::kForked) {
+    return;
+  }
+  const std::lock_guard guard(lane.lock);
+  if (had_announced) {
+    --lane.announced_captures;
+    state_.fences.announce_captures(-1);
+  }
+  if (--lane.bindings == 0 && state_.fences.streams_can_die()) {
+    // The last chance to record on the stream; without it the lane waits for a device-wide fence.
+    (void)lane.timeline.seal(lane.stream);
+    lane.recordable = false;
+  }
+}
+
+void Pool::announce_capture(Lane& lane, bool begins) noexcept {
+  (void)locked([&](PoolLock&) {
+    const std::lock_guard guard(lane.lock);
+    if (begins) {
+      (void)lane.timeline.seal(lane.stream);
+    }
+    const int change = begins ? 1 : -1;
+    lane.announced_captures = static_cast<uint16_t>(lane.announced_captures + change);
+    state_.fences.announce_captures(change);
+    return Error::Ok;
+  });
+}
+
+Result<std::shared_ptr<Arena>> Pool::open_arena() noexcept {
+  return locked([&](PoolLock&) {
+    Result<std::shared_ptr<Arena>> arena = graphs_.make_arena();
+    if (arena.ok()) {
+      (*arena)->open = true;
+    }
+    return arena;
+  });
+}
+
+Error Pool::attach(const std::shared_ptr<Arena>& arena, StreamHandle stream) noexcept {
+  return locked([&](PoolLock&) {
+    StreamState seen;
+    MILLPOND_TRY(state_.fences.inspect(stream, false, seen));
+    if (!seen.capturing || seen.doomed) {
+      return fail(Error::InvalidState, "an arena attaches only to a stream that is capturing");
+    }
+    reclaimer_.collect(nullptr, Reclaimer::Effort::kLight);
+    return graphs_.attach(arena, stream);
+  });
+}
+
+void Pool::close_arena(Arena& arena) noexcept {
+  (void)locked([&](PoolLock&) {
+    arena.open = false;
+    return Error::Ok;
+  });
+}
+
+PoolStats Pool::measure() {
+  PoolStats stats;
+  for (const auto& lane : state_.lanes.all()) {
+    const std::lock_guard guard(lane->lock);
+    stats.live_bytes += lane->account.live();
+    stats.allocations += lane->allocations.load(std::memory_order_relaxed);
+    stats.fence_calls += lane->timeline.calls;
+    if (lane->role == Lane::Role::kGraph) {
+      stats.graph_bytes += lane->heap.bytes();
+    } else {
+      stats.pending_bytes += lane->pending_bytes();
+    }
+  }
+  for (const auto& [address, record] : ledger_.freed()) {
+    const bool for_graph = record.has_living_home() || record.hold.waits_for_graphs();
+    (for_graph ? stats.graph_bytes : stats.pending_bytes) += record.size;
+  }
+  stats.reserved_bytes = state_.backing.reserved();
+  stats.peak_reserved_bytes = state_.backing.peak_reserved();
+  stats.peak_live_bytes = std::max(state_.gauge.peak(), stats.live_bytes);
+  stats.cached_bytes =
+      excess(stats.reserved_bytes, stats.live_bytes + stats.pending_bytes + stats.graph_bytes);
+  stats.limit_bytes = state_.options.limit;
+  stats.memory_calls = state_.backing.calls;
+  return stats;
+}
+
+Result<PoolStats> Pool::stats() noexcept {
+  return locked([&](PoolLock&) -> Result<PoolStats> {
+    // The figures are true without this, only staler.
+    (void)catch_host_exhaustion([&] {
+      reclaimer_.refresh();
+      return Error::Ok;
+    });
+    return measure();
+  });
+}
+
+Error Pool::reset_peaks() noexcept {
+  return locked([&](PoolLock&) {
+    state_.gauge.reset_peak();
+    state_.backing.reset_peak();
+    return Error::Ok;
+  });
+}
+
+Error Pool::trim(PoolLock& lock) {
+  if (state_.health.load(std::memory_order_relaxed) != Health::kGood) {
+    return state_.fences.halt_reason();
+  }
+  MILLPOND_TRY(reclaimer_.quiesce(lock));
+  reclaimer_.collect(nullptr, Reclaimer::Effort::kThorough);
+  state_.quarantine_cap.store(SIZE_MAX, std::memory_order_relaxed);
+  state_.views.forget_history();
+  return reclaimer_.release_idle_pages();
+}
+
+Error Pool::trim() noexcept {
+  return locked([&](PoolLock& lock) { return trim(lock); });
+}
+
+Error Pool::set_limit(size_t limit) noexcept {
+  return locked([&](PoolLock& lock) {
+    const auto& pages = state_.backing.pages();
+    const auto is_coarse = [&](const auto& page) {
+      return page.second.size > Growth::largest_page(limit);
+    };
+    if (state_.backing.reserved() > limit) {
+      MILLPOND_TRY(trim(lock));
+    } else if (uses_virtual_memory() && std::any_of(pages.begin(), pages.end(), is_coarse)) {
+      // Only whole pages move, so a tight limit needs fine ones.
+      reclaimer_.collect(nullptr, Reclaimer::Effort::kThorough);
+      MILLPOND_TRY(reclaimer_.release_idle_pages());
+    }
+    if (state_.backing.reserved() > limit) {
+      return fail(Error::InvalidState,
+                  "cannot lower the limit to %s: %s stay reserved for %s that are live",
+                  SizeText(limit).c_str(), SizeText(state_.backing.reserved()).c_str(),
+                  SizeText(state_.lanes.live_bytes()).c_str());
+    }
+    state_.options.limit = limit;
+    return Error::Ok;
+  });
+}
+
+Error Pool::set_out_of_memory_handler(OutOfMemoryHandler handler, void* context) noexcept {
+  return locked([&](PoolLock&) {
+    handler_ = handler;
+    handler_context_ = context;
+    return Error::Ok;
+  });
+}
+
+bool Pool::may_own(const void* pointer) noexcept {
+  const Address address = to_address(pointer);
+  return state_.tags.find(address).kind() != Tag::kNone ||
+         locked([&](PoolLock&) {
+           return ledger_.live().contains(address) ? Error::Ok : Error::NotFound;
+         }) == Error::Ok;
+}
+
+void Pool::report_leaks() noexcept {
+  if (state_.options.debug == DebugMode::kOff) {
+    return;
+  }
+  (void)locked([&](PoolLock&) {
+    constexpr size_t kMostListed = 20;
+    size_t listed = 0;
+    for (const auto& [address, record] : ledger_.live()) {
+      if (listed++ == kMostListed) {
+        report(fail(Error::InvalidState, "leak: %zu blocks in all, of %s", ledger_.live().size(),
+                    SizeText(state_.lanes.live_bytes()).c_str()));
+        break;
+      }
+      report(fail(Error::InvalidState, "leak: the block of %zu bytes at %p was never freed",
+                  record.size, to_pointer(address)));
+    }
+    return Error::Ok;
+  });
+}
+
+void Pool::lock_all() noexcept {
+  state_.mutex.lock();
+  for (const auto& lane : state_.lanes.all()) {
+    lane->lock.lock();
+  }
+}
+
+void Pool::unlock_all() noexcept {
+  for (const auto& lane : state_.lanes.all()) {
+    lane->lock.unlock();
+  }
+  state_.mutex.unlock();
+}
+
+}  // namespace millpond::pool

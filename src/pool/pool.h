@@ -1,0 +1,209 @@
+#pragma once
+
+#include <millpond/pool.h>
+
+#include <memory>
+#include <mutex>
+
+#include "core/failure.h"
+#include "pool/miss_path.h"
+
+namespace millpond::pool {
+
+/// A stream-ordered pool over one source of pages and one of fences, which outlive it. Thread-safe,
+/// and no call throws. The calls that hit are inline here; each has one way into the slow path.
+class Pool {
+ public:
+  /// Throws std::bad_alloc.
+  Pool(const Options& options, Pages& pages, VirtualPages* virtual_pages, Fences& fences);
+
+  // With no stream.
+  Result<void*> allocate(size_t size, size_t alignment) noexcept;
+  Error deallocate(void* pointer) noexcept;
+
+  // On a raw handle.
+  Result<void*> allocate(size_t size, size_t alignment, StreamHandle stream) noexcept;
+  Error deallocate(void* pointer, StreamHandle stream) noexcept;
+  Error declare_use(void* pointer, StreamHandle stream) noexcept;
+
+  // On a bound stream, whose lane stays valid until `unbind`.
+  Result<Lane*> bind(StreamHandle stream) noexcept;
+  void unbind(Lane& lane, bool had_announced) noexcept;
+  void announce_capture(Lane& lane, bool begins) noexcept;
+  Result<void*> allocate(size_t size, size_t alignment, Lane& lane) noexcept;
+  Error deallocate(void* pointer, Lane& lane) noexcept;
+
+  Result<std::shared_ptr<Arena>> open_arena() noexcept;
+  Error attach(const std::shared_ptr<Arena>& arena, StreamHandle stream) noexcept;
+  void close_arena(Arena& arena) noexcept;
+
+  Result<PoolStats> stats() noexcept;
+  Error reset_peaks() noexcept;
+  Error trim() noexcept;
+  Error set_limit(size_t limit) noexcept;
+  Error set_out_of_memory_handler(OutOfMemoryHandler handler, void* context) noexcept;
+
+  /// Whether `pointer` could be one of this pool's live blocks, and no other pool's.
+  bool may_own(const void* pointer) noexcept;
+  [[nodiscard]] bool uses_virtual_memory() const {
+    return state_.backing.virtual_pages() != nullptr;
+  }
+  /// Why it does not, or "".
+  [[nodiscard]] const char* fallback_reason() const { return fallback_reason_; }
+
+  /// In debug mode, logs the blocks that are still live. Makes no driver call.
+  void report_leaks() noexcept;
+  /// Checks every invariant. No other thread may be in the pool.
+  Error validate() noexcept;
+
+  // Around fork, so that the child finds no lock held.
+  void lock_all() noexcept;
+  void unlock_all() noexcept;
+
+ private:
+  /// Whether a lane can serve the request with no more checks. Rounds `size` up to the alignment.
+  bool is_ordinary(size_t& size, size_t alignment) const;
+  static Address try_allocate(Lane& lane, size_t size) noexcept;
+  bool try_deallocate(Lane& lane, Address address, StreamHandle stream) noexcept;
+  void seal_if_still_its_stream(Lane& lane, StreamHandle stream) noexcept;
+
+  Result<void*> allocate_slowly(size_t size, size_t alignment, StreamHandle stream) noexcept;
+  Result<Address> serve(size_t size, size_t alignment, StreamHandle stream);
+  Result<LaneVisit> visit(StreamHandle stream, const StreamState& seen);
+  bool handler_wants_retry(size_t size, uint32_t retries);
+
+  Error deallocate_slowly(Address address, StreamHandle stream) noexcept;
+  Error free_on_stream(Address address, StreamHandle stream, bool& may_quarantine);
+  Error free_on_lane(Address address, Lane& lane, StreamHandle stream);
+  bool free_by_tag(Address address, Lane& lane, StreamHandle stream);
+  Error free_by_record(Address address, Lane& lane, StreamHandle stream);
+  void tend(Lane& lane, StreamHandle stream) noexcept;
+
+  /// Runs `body(lock)` under the pool's mutex, unless this is a forked child.
+  template <typename Body>
+  auto locked(Body body) noexcept -> decltype(body(std::declval<PoolLock&>())) {
+    if (state_.health.load(std::memory_order_relaxed) == Health::kForked) {
+      return state_.fences.halt_reason();
+    }
+    PoolLock lock(state_.mutex);
+    return catch_host_exhaustion([&] { return body(lock); });
+  }
+  PoolStats measure();
+  Error trim(PoolLock& lock);
+
+  State state_;
+  Guards guards_;
+  Graphs graphs_;
+  Ledger ledger_;
+  Reclaimer reclaimer_;
+  Placer placer_;
+  MissPath miss_path_;
+  const char* fallback_reason_ = "";
+  OutOfMemoryHandler handler_ = nullptr;
+  void* handler_context_ = nullptr;
+  /// The number of lanes at which to recycle those that are finished.
+  size_t lane_alarm_ = 0;
+};
+
+inline bool Pool::is_ordinary(size_t& size, size_t alignment) const {
+  if (size - 1 >= kMaxBlock || state_.health.load(std::memory_order_relaxed) != Health::kGood) {
+    return false;
+  }
+  if (alignment != kMinAlignment) [[unlikely]] {
+    if (alignment > kCell || !std::has_single_bit(alignment)) {
+      return false;
+    }
+    // Slabs start on cells, and a size class keeps every power of two that divides the size.
+    size = round_up(size, alignment);
+  }
+  return true;
+}
+
+[[gnu::always_inline]] inline Address Pool::try_allocate(Lane& lane, size_t size) noexcept {
+  try {
+    return lane.allocate(size);
+  } catch (const std::bad_alloc&) {
+    return 0;
+  }
+}
+
+[[gnu::always_inline]] inline bool Pool::try_deallocate(Lane& lane, Address address,
+                                                        StreamHandle stream) noexcept {
+  const size_t before = lane.heap.bytes();
+  size_t merged = 0;
+  try {
+    if (!lane.deallocate(address, merged)) [[unlikely]] {
+      return false;
+    }
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+  if (!lane.recordable &&
+      lane.seal_policy.wants_seal(before, lane.heap.bytes(), merged,
+                                  state_.seal_threshold.load(std::memory_order_relaxed))) {
+    seal_if_still_its_stream(lane, stream);
+  }
+  return true;
+}
+
+inline Result<void*> Pool::allocate(size_t size, size_t alignment, Lane& lane) noexcept {
+  if (size_t rounded = size; is_ordinary(rounded, alignment)) [[likely]] {
+    const std::lock_guard guard(lane.lock);
+    if (lane.announced_captures == 0) [[likely]] {
+      if (const Address address = try_allocate(lane, rounded); address != 0) [[likely]] {
+        return to_pointer(address);
+      }
+    }
+  }
+  return allocate_slowly(size, alignment, lane.stream);
+}
+
+inline Error Pool::deallocate(void* pointer, Lane& lane) noexcept {
+  state_.tags.prefetch(to_address(pointer));
+  if (state_.health.load(std::memory_order_relaxed) == Health::kGood) [[likely]] {
+    const std::lock_guard guard(lane.lock);
+    if (lane.announced_captures == 0 && try_deallocate(lane, to_address(pointer), lane.stream))
+        [[likely]] {
+      return Error::Ok;
+    }
+  }
+  return deallocate_slowly(to_address(pointer), lane.stream);
+}
+
+inline Result<void*> Pool::allocate(size_t size, size_t alignment, StreamHandle stream) noexcept {
+  StreamState seen;
+  if (size_t rounded = size; is_ordinary(rounded, alignment) &&
+                             state_.fences.inspect(stream, true, seen) == Error::Ok &&
+                             !seen.capturing) [[likely]] {
+    if (Lane* lane = state_.lanes.guess(seen.key)) [[likely]] {
+      const std::lock_guard guard(lane->lock);
+      if (lane->key == seen.key && lane->stream_id == seen.id) [[likely]] {
+        if (const Address address = try_allocate(*lane, rounded); address != 0) [[likely]] {
+          return to_pointer(address);
+        }
+      }
+    }
+  }
+  return allocate_slowly(size, alignment, stream);
+}
+
+// A free does not ask for the stream's id. If the handle has passed to a new stream, the block
+// joins the old one's lane; but every allocation and every seal checks the id, so that lane is
+// never used again, and only a device-wide fence gets the block back.
+inline Error Pool::deallocate(void* pointer, StreamHandle stream) noexcept {
+  state_.tags.prefetch(to_address(pointer));
+  StreamState seen;
+  if (pointer != nullptr && state_.health.load(std::memory_order_relaxed) == Health::kGood &&
+      state_.fences.inspect(stream, false, seen) == Error::Ok && !seen.capturing) [[likely]] {
+    if (Lane* lane = state_.lanes.guess(seen.key)) [[likely]] {
+      const std::lock_guard guard(lane->lock);
+      if (lane->key == seen.key && (lane->recordable || !lane->seal_policy.is_young()) &&
+          try_deallocate(*lane, to_address(pointer), stream)) [[likely]] {
+        return Error::Ok;
+      }
+    }
+  }
+  return deallocate_slowly(to_address(pointer), stream);
+}
+
+}  // namespace millpond::pool

@@ -1,0 +1,257 @@
+// The frees that a lane could not take by itself, and declared uses.
+
+#include "core/containers.h"
+#include "pool/pool.h"
+
+namespace millpond::pool {
+namespace {
+
+Error not_live(Address address, const char* action) {
+  return fail(Error::InvalidArgument,
+              "cannot %s %p: it is not the start of a live block of this allocator (a double free, "
+              "or a foreign pointer)",
+              action, to_pointer(address));
+}
+
+// Frees a block that `owner` counts onto another lane, and returns its size, or 0 if it is not
+// live.
+size_t free_across(Address address, Tag tag, Lane& owner, Lane& lane, size_t& merged) {
+  size_t size = 0;
+  if (tag.kind() == Tag::kLive && address % kCell == 0) {
+    lane.heap.reserve();
+    size = tag.size();
+    merged = lane.put({address, address + size});
+  } else if (const uint64_t slot =
+                 tag.kind() == Tag::kSlab ? tag.slab()->live_slot_at(address) : 0) {
+    reserve_more(lane.strays, 1);
+    size = tag.slab()->slot_size;
+    tag.slab()->live_slots ^= slot;
+    lane.strays.push_back({tag.slab(), slot, lane.timeline.stamp()});
+  }
+  owner.account.refund(size);
+  return size;
+}
+
+}  // namespace
+
+void Pool::seal_if_still_its_stream(Lane& lane, StreamHandle stream) noexcept {
+  StreamState seen;
+  if (state_.fences.inspect(stream, true, seen) != Error::Ok || seen.capturing) {
+    return;
+  }
+  if (seen.id == lane.stream_id) {
+    (void)lane.timeline.seal(stream);
+  } else {
+    // A young lane takes no free unchecked, so the next one finds the new stream its own lane.
+    lane.seal_policy.start(SealPolicy::kForEver);
+  }
+}
+
+// Keeps the lists of what waits on a lane short. The free has already happened.
+void Pool::tend(Lane& lane, StreamHandle stream) noexcept {
+  if (stream == nullptr) {
+    state_.quarantine_is_crowded.store(true, std::memory_order_relaxed);
+    return;
+  }
+  (void)locked([&](PoolLock&) {
+    {
+      const std::lock_guard guard(lane.lock);
+      (void)lane.timeline.seal(stream);
+      lane.timeline.poll();
+    }
+    reclaimer_.return_strays(lane);
+    if (ledger_.is_crowded()) {
+      reclaimer_.collect(&lane, Reclaimer::Effort::kLight);
+    }
+    return Error::Ok;
+  });
+}
+
+bool Pool::free_by_tag(Address address, Lane& lane, StreamHandle stream) {
+  for (;;) {
+    const Tag tag = state_.tags.find(address);
+    if (tag.kind() != Tag::kLive && tag.kind() != Tag::kSlab) {
+      return false;
+    }
+    Lane& owner = state_.lanes.by_id(tag.lane());
+    std::unique_lock own(lane.lock, std::defer_lock);
+    std::unique_lock other(owner.lock, std::defer_lock);
+    if (&owner == &lane) {
+      own.lock();
+    } else {
+      std::lock(own, other);
+    }
+    // A slab may have changed hands before the lock was had.
+    if (state_.tags.get(address) != tag) {
+      continue;
+    }
+
+    const size_t before = lane.heap.bytes();
+    size_t merged = 0;
+    if (&owner == &lane) {
+      if (!lane.deallocate(address, merged)) {
+        return false;
+      }
+    } else {
+      const size_t size = free_across(address, tag, owner, lane, merged);
+      if (size == 0) {
+        return false;
+      }
+      lane.unfenced_bytes += size;
+      other.unlock();
+    }
+    const size_t threshold = state_.seal_threshold.load(std::memory_order_relaxed);
+    if (stream != nullptr && !lane.recordable &&
+        lane.seal_policy.wants_seal(before, lane.heap.bytes(), merged, threshold)) {
+      (void)lane.timeline.seal(stream);
+    }
+    if (lane.strays.size() > lane.stray_alarm) {
+      own.unlock();
+      tend(lane, stream);
+    }
+    return true;
+  }
+}
+
+Error Pool::free_by_record(Address address, Lane& lane, StreamHandle stream) {
+  PoolLock lock(state_.mutex);
+  const Record* record = ledger_.track(address);
+  if (record == nullptr) {
+    return not_live(address, "free");
+  }
+  const size_t size = record->size;
+  const size_t waiting = ledger_.freed().size();
+  std::vector<FencePoint> points;
+  if (state_.options.debug != DebugMode::kOff) {
+    points = record->hold.points();
+    reserve_more(points, 1);
+  }
+  ledger_.free_on(address, lane);
+
+  std::unique_lock guard(lane.lock);
+  lane.unfenced_bytes += size;
+  const size_t threshold = state_.seal_threshold.load(std::memory_order_relaxed);
+  const bool deferred = ledger_.freed().size() != waiting;
+  if (stream != nullptr && !lane.recordable &&
+      (deferred || lane.seal_policy.wants_seal(SIZE_MAX, lane.heap.bytes(), size, threshold))) {
+    (void)lane.timeline.seal(stream);
+  }
+  const FencePoint here{&lane, lane.timeline.newest()};
+  guard.unlock();
+
+  if (state_.options.debug != DebugMode::kOff) {
+    // Waiting here puts the report of an overrun at the free of the guilty block.
+    if (stream == nullptr) {
+      reclaimer_.fence_quarantine();
+    }
+    points.push_back(here);
+    for (const FencePoint point : points) {
+      reclaimer_.wait_for(point, lock);
+    }
+    ledger_.settle();
+  } else if (ledger_.is_crowded()) {
+    lock.unlock();
+    tend(lane, stream);
+  }
+  return Error::Ok;
+}
+
+Error Pool::free_on_lane(Address address, Lane& lane, StreamHandle stream) {
+  return free_by_tag(address, lane, stream) ? Error::Ok : free_by_record(address, lane, stream);
+}
+
+Error Pool::deallocate(void* pointer) noexcept {
+  if (pointer == nullptr || state_.health.load(std::memory_order_relaxed) == Health::kForked) {
+    return Error::Ok;
+  }
+  Lane& quarantine = state_.lanes.quarantine();
+  MILLPOND_TRY(catch_host_exhaustion(
+      [&] { return free_on_lane(to_address(pointer), quarantine, nullptr); }));
+  if (const size_t cap = state_.quarantine_cap.load(std::memory_order_relaxed); cap != SIZE_MAX) {
+    const PoolLock lock(state_.mutex);
+    std::unique_lock guard(quarantine.lock);
+    if (quarantine.unfenced_bytes >= cap) {
+      guard.unlock();
+      reclaimer_.fence_quarantine();
+    }
+  }
+  return Error::Ok;
+}
+
+Error Pool::free_on_stream(Address address, StreamHandle stream, bool& may_quarantine) {
+  StreamState seen;
+  MILLPOND_TRY(state_.fences.inspect(stream, true, seen));
+  may_quarantine = !seen.capturing || seen.doomed;
+  if (seen.doomed) {
+    return Error::InvalidState;
+  }
+  if (seen.capturing) {
+    const PoolLock lock(state_.mutex);
+    if (ledger_.track(address) == nullptr) {
+      return not_live(address, "free");
+    }
+    const Result<CaptureSite> site = graphs_.enter(stream, seen.key);
+    MILLPOND_TRY(site.error());
+    ledger_.free_in_capture(address, *site);
+    return Error::Ok;
+  }
+  const Result<LaneVisit> lane = visit(stream, seen);
+  MILLPOND_TRY(lane.error());
+  return free_on_lane(address, **lane, stream);
+}
+
+Error Pool::deallocate_slowly(Address address, StreamHandle stream) noexcept {
+  // The caller cannot act on a failed free, so a passing fault gets a second try, and after that
+  // the quarantine serves, unless a graph may be using the block.
+  Error error = Error::Ok;
+  bool may_quarantine = false;
+  for (int tries = 0; tries < 2 && address != 0; ++tries) {
+    if (state_.health.load(std::memory_order_relaxed) != Health::kGood) {
+      return deallocate(to_pointer(address));
+    }
+    error = catch_host_exhaustion([&] { return free_on_stream(address, stream, may_quarantine); });
+    if (error == Error::Ok || error == Error::InvalidArgument) {
+      return error;
+    }
+  }
+  const bool lost = state_.health.load(std::memory_order_relaxed) != Health::kGood;
+  return may_quarantine || lost ? deallocate(to_pointer(address)) : error;
+}
+
+Error Pool::declare_use(void* pointer, StreamHandle stream) noexcept {
+  if (state_.health.load(std::memory_order_relaxed) != Health::kGood) {
+    return state_.fences.halt_reason();
+  }
+  if (pointer == nullptr) {
+    return Error::Ok;
+  }
+  return catch_host_exhaustion([&] {
+    StreamState seen;
+    MILLPOND_TRY(state_.fences.inspect(stream, true, seen));
+    const Result<LaneVisit> visited = seen.capturing ? LaneVisit() : visit(stream, seen);
+    MILLPOND_TRY(visited.error());
+
+    const PoolLock lock(state_.mutex);
+    Record* record = ledger_.track(to_address(pointer));
+    if (record == nullptr) {
+      return not_live(to_address(pointer), "declare a use of");
+    }
+    record->hold.prune();
+    if (!seen.capturing) {
+      Lane& lane = **visited;
+      const std::lock_guard guard(lane.lock);
+      record->hold.add({&lane, lane.timeline.stamp()});
+      // If this fails the point stays unsealed, which only delays the block's reuse.
+      if (!lane.recordable) {
+        (void)lane.timeline.seal(stream);
+      }
+    } else if (!seen.doomed) {
+      const Result<CaptureSite> site = graphs_.enter(stream, seen.key);
+      MILLPOND_TRY(site.error());
+      record->hold.add(site->arena);
+    }
+    return Error::Ok;
+  });
+}
+
+}  // namespace millpond::pool

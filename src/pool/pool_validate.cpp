@@ -1,0 +1,128 @@
+// Walks every page by its tags, and requires the other structures to tell the same story.
+
+#include <bit>
+
+#include "pool/pool.h"
+
+namespace millpond::pool {
+namespace {
+
+struct Totals {
+  size_t live = 0;
+  size_t free = 0;
+  size_t held = 0;
+  size_t slots_away = 0;
+
+  friend bool operator==(const Totals&, const Totals&) = default;
+};
+
+Error broken(const char* what, Address address) {
+  return fail(Error::Internal, "the pool is broken at %p: %s", to_pointer(address), what);
+}
+
+Result<size_t> count_block(const State& state, Address address, Totals& totals) {
+  const Tag tag = state.tags.get(address);
+  switch (tag.kind()) {
+    case Tag::kLive:
+      totals.live += tag.size();
+      return tag.size();
+    case Tag::kHeld:
+      totals.held += tag.size();
+      return tag.size();
+    case Tag::kFree: {
+      const FreeBlock& block = state.lanes.by_id(tag.lane()).heap[tag.node()];
+      totals.free += block.size();
+      return block.start == address ? Result(block.size()) : broken("a stale free tag", address);
+    }
+    case Tag::kSlab: {
+      const Slab& slab = *tag.slab();
+      if (slab.start != address || (slab.free_slots & slab.live_slots) != 0 ||
+          state.tags.get(slab.range().end - kCell) != tag) {
+        return broken("a slab is inconsistent", address);
+      }
+      totals.live += static_cast<size_t>(std::popcount(slab.live_slots)) * slab.slot_size;
+      totals.slots_away +=
+          static_cast<size_t>(std::popcount(slab.all_slots() ^ slab.live_slots ^ slab.free_slots));
+      return size_t{slab.size};
+    }
+    case Tag::kNone:
+      break;
+  }
+  return broken("these bytes belong to no block", address);
+}
+
+Result<Totals> walk_pages(const State& state) {
+  Totals totals;
+  Address next = 0;
+  Address backed_to = 0;
+  for (const auto& [start, page] : state.backing.pages()) {
+    if (!page.in_use) {
+      continue;
+    }
+    if (start != backed_to || state.tags.starts_segment(start)) {
+      if (next != backed_to) {
+        return broken("a block runs past its memory", backed_to);
+      }
+      next = start;
+    }
+    for (backed_to = start + page.size; next < backed_to;) {
+      const Result<size_t> size = count_block(state, next, totals);
+      MILLPOND_TRY(size.error());
+      next += *size;
+    }
+  }
+  return next == backed_to ? Result(totals) : broken("a block runs past its memory", backed_to);
+}
+
+void count_record(const Record& record, Totals& totals) {
+  for (const Range part : record.parts) {
+    totals.held += part.size();
+  }
+  totals.slots_away += record.slab != nullptr ? 1 : 0;
+}
+
+}  // namespace
+
+Error Pool::validate() noexcept {
+  return locked([&](PoolLock&) {
+    Totals expected;
+    for (const auto& lane : state_.lanes.all()) {
+      MILLPOND_TRY(lane->heap.validate());
+      MILLPOND_TRY(lane->slabs.validate());
+      if (lane->role == Lane::Role::kSpare && lane->heap.bytes() + lane->strays.size() != 0) {
+        return broken("a recycled lane holds memory", 0);
+      }
+      expected.live += lane->account.live();
+      expected.free += lane->heap.bytes();
+      expected.slots_away += lane->strays.size();
+    }
+    size_t guarded = guards_.retired_bytes();
+    const auto count = [&](const Record& record) {
+      count_record(record, expected);
+      guarded += record.guarded.empty() ? 0 : record.guarded.front().allocation.size();
+    };
+    for (const auto& [address, record] : ledger_.live()) {
+      expected.live -= record.size;
+      count(record);
+    }
+    for (const auto& [address, record] : ledger_.freed()) {
+      count(record);
+    }
+
+    const Result<Totals> found = walk_pages(state_);
+    MILLPOND_TRY(found.error());
+    if (*found != expected) {
+      return broken("the tags disagree with the lanes and the ledger", 0);
+    }
+    size_t reserved = guarded;
+    for (const auto& [start, page] : state_.backing.pages()) {
+      reserved += page.created ? page.size : page.allocation.size();
+    }
+    if (reserved != state_.backing.reserved() || reserved > state_.options.limit) {
+      return broken("the reserved figure is wrong, or past the limit", 0);
+    }
+    return Error::Ok;
+  });
+}
+
+}  // namespace millpond::pool

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/sizes.h"
+
+namespace millpond::pool {
+
+using Address = uintptr_t;
+
+/// Counts a lane's frees in batches, from 1. Epoch 0 is always complete.
+using Epoch = uint64_t;
+
+/// Blocks outside slabs start and end on cells, so that one tag a cell can describe them.
+inline constexpr size_t kCell = 8 * kKiB;
+/// Pages start and end on granules.
+inline constexpr size_t kGranule = 2 * kMiB;
+inline constexpr size_t kMinAlignment = 256;
+inline constexpr size_t kMaxAlignment = kGranule;
+/// Past any device, and small enough that no sum of sizes overflows.
+inline constexpr size_t kMaxBlock = size_t{1} << 45;
+
+struct Range {
+  Address start = 0;
+  Address end = 0;
+
+  [[nodiscard]] size_t size() const { return excess(end, start); }
+  [[nodiscard]] bool empty() const { return end <= start; }
+  [[nodiscard]] bool contains(Range other) const {
+    return start <= other.start && other.end <= end;
+  }
+  [[nodiscard]] Range overlap(Range other) const {
+    return {start > other.start ? start : other.start, end < other.end ? end : other.end};
+  }
+};
+
+/// What a placement must satisfy.
+struct Shape {
+  size_t size = 0;
+  size_t alignment = kCell;
+  /// A slab never crosses a granule, so that one small block pins one page.
+  bool is_slab = false;
+
+  /// The lowest place at or after `from`.
+  [[nodiscard]] Range place_from(Address from) const {
+    Address start = round_up(from, alignment);
+    if (is_slab && start % kGranule + size > kGranule) {
+      start = round_up(start, kGranule);
+    }
+    return {start, start + size};
+  }
+
+  /// A hole of this size has room wherever it starts.
+  [[nodiscard]] size_t padded_size() const { return size + (is_slab ? size : alignment) - kCell; }
+};
+
+inline void* to_pointer(Address address) {
+  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+inline Address to_address(const void* pointer) { return reinterpret_cast<Address>(pointer); }
+
+}  // namespace millpond::pool

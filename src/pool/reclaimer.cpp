@@ -1,0 +1,272 @@
+#include "pool/reclaimer.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "core/failure.h"
+
+namespace millpond::pool {
+namespace {
+
+constexpr size_t kLightHarvestFloor = 256 * kKiB;
+/// With more lanes than this, quiet ones are recycled though their streams may be alive.
+constexpr size_t kManyLanes = 32;
+/// A lane that allocates twice in this time would want its memory back at once.
+constexpr std::chrono::microseconds kBusyWatch{4};
+
+uint64_t allocations_of(const Lane& lane) {
+  return lane.allocations.load(std::memory_order_relaxed);
+}
+
+void seal_from_afar(Lane& lane) {
+  if (lane.can_seal_from_afar()) {
+    (void)lane.timeline.seal(lane.stream);
+  }
+}
+
+}  // namespace
+
+void Reclaimer::choose_lanes(const Lane* taker, Effort effort) {
+  chosen_ = state_.lanes.active();
+  std::erase(chosen_, taker);
+  if (effort == Effort::kThorough) {
+    return;
+  }
+  const auto is_anothers = [](const Lane* lane) {
+    return lane->role == Lane::Role::kStream && lane->last_thread != this_thread();
+  };
+  bool any_moved = false;
+  for (Lane* lane : chosen_) {
+    const uint64_t count = allocations_of(*lane);
+    lane->quiet = std::exchange(lane->sampled_allocations, count) == count;
+    any_moved |= !lane->quiet && is_anothers(lane);
+  }
+  if (any_moved) {
+    const auto until = std::chrono::steady_clock::now() + kBusyWatch;
+    while (std::chrono::steady_clock::now() < until) {
+      cpu_relax();
+    }
+  }
+  std::erase_if(chosen_, [&](const Lane* lane) {
+    return is_anothers(lane) &&
+           (lane->visitors.load() != 0 || allocations_of(*lane) >= lane->sampled_allocations + 2);
+  });
+}
+
+void Reclaimer::return_strays(Lane& lane) {
+  std::unique_lock guard(lane.lock);
+  // Others only append, and this runs under the pool's mutex, so the front stays put.
+  size_t returned = 0;
+  const auto forget_returned = [&] {
+    lane.strays.erase(lane.strays.begin(), lane.strays.begin() + static_cast<ptrdiff_t>(returned));
+    lane.stray_alarm = std::max(kMinStrayAlarm, 2 * lane.strays.size());
+  };
+  while (returned < lane.strays.size() &&
+         lane.strays[returned].epoch <= lane.timeline.completed()) {
+    const Stray stray = lane.strays[returned];
+    guard.unlock();
+    try {
+      ledger_.return_slot(*stray.slab, stray.slot);
+    } catch (const std::bad_alloc&) {
+      guard.lock();
+      forget_returned();
+      throw;
+    }
+    guard.lock();
+    ++returned;
+  }
+  forget_returned();
+}
+
+void Reclaimer::harvest(Lane& lane, Effort effort) {
+  Lane& shared = state_.lanes.shared();
+  const std::scoped_lock both(lane.lock, shared.lock);
+  const Epoch completed = lane.timeline.completed();
+  const bool leaving = lane.role == Lane::Role::kDetached ||
+                       (lane.role == Lane::Role::kStream && lane.quiet && lane.bindings == 0 &&
+                        state_.lanes.active().size() > kManyLanes);
+  const bool everything = leaving || effort == Effort::kThorough;
+
+  lane.slabs.dissolve_empty(everything ? 0 : lane.slab_zone.end, completed);
+  if (everything) {
+    lane.slabs.for_each([&](Slab& slab) {
+      if (slab.epoch <= completed) {
+        shared.slabs.adopt(slab, lane.slabs);
+      }
+    });
+  }
+  const size_t before = lane.heap.bytes();
+  const bool serves_stream = lane.role == Lane::Role::kStream;
+  lane.heap.for_each(everything || !serves_stream ? 0 : kLightHarvestFloor, [&](Heap::Index index) {
+    const FreeBlock& block = lane.heap[index];
+    if (const Range idle{block.dirty(completed).end, block.end}; !idle.empty()) {
+      lane.give(index, idle, shared);
+    }
+  });
+  if (lane.heap.bytes() != before) {
+    lane.lost_bytes = std::max(lane.lost_bytes, before - lane.heap.bytes());
+    lane.was_harvested = serves_stream;
+    lane.heap.forget_top();
+  }
+  const size_t threshold = state_.seal_threshold.load(std::memory_order_relaxed);
+  lane.seal_policy.note_demand(lane.timeline.needs_seal() && lane.heap.bytes() > 4 * threshold);
+
+  if (leaving && lane.timeline.is_idle() && lane.heap.bytes() == 0 && lane.strays.empty() &&
+      lane.visitors.load() == 0) {
+    state_.lanes.retire(lane);
+  }
+}
+
+void Reclaimer::collect(const Lane* taker, Effort effort) {
+  graphs_.release_unused();
+  choose_lanes(taker, effort);
+  for (Lane* lane : chosen_) {
+    std::unique_lock guard(lane->lock);
+    seal_from_afar(*lane);
+    lane->timeline.poll();
+    if (!lane->strays.empty()) {
+      guard.unlock();
+      return_strays(*lane);
+    }
+  }
+  ledger_.settle();
+  try {
+    for (Lane* lane : chosen_) {
+      harvest(*lane, effort);
+    }
+  } catch (const std::bad_alloc&) {
+    state_.lanes.prune();
+    throw;
+  }
+  state_.lanes.prune();
+  Lane& shared = state_.lanes.shared();
+  if (effort == Effort::kThorough) {
+    const std::lock_guard guard(shared.lock);
+    shared.slabs.dissolve_empty(0, 0);
+  }
+}
+
+void Reclaimer::refresh() {
+  graphs_.release_unused();
+  for (Lane* lane : state_.lanes.active()) {
+    {
+      const std::lock_guard guard(lane->lock);
+      lane->timeline.poll();
+    }
+    return_strays(*lane);
+  }
+  ledger_.settle();
+}
+
+void Reclaimer::fence_quarantine() {
+  Lane& quarantine = state_.lanes.quarantine();
+  const std::lock_guard guard(quarantine.lock);
+  if (quarantine.timeline.needs_seal() && !state_.fences.knows_of_capture() &&
+      quarantine.timeline.seal(nullptr) == Error::Ok) {
+    quarantine.unfenced_bytes = 0;
+  }
+}
+
+bool Reclaimer::wait_for(FencePoint point, PoolLock& lock) {
+  Lane& lane = *point.lane;
+  std::unique_lock guard(lane.lock);
+  if (point.epoch > lane.timeline.sealed()) {
+    seal_from_afar(lane);
+  }
+  const Event event = lane.timeline.event_for(point.epoch);
+  if (event == nullptr) {
+    return point.epoch <= lane.timeline.completed();
+  }
+  ++lane.timeline.calls;
+  guard.unlock();
+  lock.unlock();
+  const Error error = state_.fences.wait_on_host(event.get());
+  lock.lock();
+  guard.lock();
+  if (error == Error::Ok) {
+    lane.timeline.complete(point.epoch);
+  }
+  return error == Error::Ok;
+}
+
+Error Reclaimer::quiesce(PoolLock& lock) {
+  graphs_.release_unused();
+  std::vector<FencePoint> sealed;
+  std::vector<FencePoint> unsealed;
+  for (Lane* lane : state_.lanes.active()) {
+    const std::lock_guard guard(lane->lock);
+    seal_from_afar(*lane);
+    if (lane->timeline.sealed() > lane->timeline.completed()) {
+      sealed.push_back({lane, lane->timeline.sealed()});
+    }
+    if (lane->timeline.needs_seal() && lane->timeline.domain() == nullptr) {
+      unsealed.push_back({lane, lane->timeline.close()});
+    }
+  }
+
+  Lane& quarantine = state_.lanes.quarantine();
+  if (!unsealed.empty() && !state_.fences.knows_of_capture()) {
+    std::unique_lock guard(quarantine.lock);
+    const FencePoint device{&quarantine, quarantine.timeline.stamp()};
+    MILLPOND_TRY(quarantine.timeline.seal(nullptr));
+    quarantine.unfenced_bytes = 0;
+    guard.unlock();
+    if (!wait_for(device, lock)) {
+      return last_error();
+    }
+    for (const FencePoint point : unsealed) {
+      const std::lock_guard each(point.lane->lock);
+      point.lane->timeline.complete(point.epoch);
+    }
+  }
+  for (const FencePoint point : sealed) {
+    if (!wait_for(point, lock)) {
+      return last_error();
+    }
+  }
+  return Error::Ok;
+}
+
+Error Reclaimer::release_idle_pages() {
+  Backing& backing = state_.backing;
+  MILLPOND_TRY(guards_.flush(0));
+  // Freeing a plain allocation waits for the whole device, which a capture forbids.
+  if (backing.virtual_pages() == nullptr && state_.fences.knows_of_capture()) {
+    return Error::Ok;
+  }
+  MILLPOND_TRY(backing.retry_releases());
+  MILLPOND_TRY(state_.views.clear());
+
+  Lane& shared = state_.lanes.shared();
+  const std::lock_guard guard(shared.lock);
+  std::vector<Range> idle;
+  std::map<Address, Heap::Index> blocks;
+  shared.heap.for_each(0, [&](Heap::Index index) {
+    if (const Range pages = backing.whole_pages_in(shared.heap[index]); !pages.empty()) {
+      idle.push_back(pages);
+      blocks.emplace(pages.start, index);
+    }
+  });
+  std::sort(idle.begin(), idle.end(), [](Range a, Range b) { return a.start < b.start; });
+  MILLPOND_TRY(state_.views.unmap_aliases(idle));
+
+  Error error = Error::Ok;
+  for (const Range pages : idle) {
+    shared.heap.reserve(2);
+    shared.heap.cut(blocks.at(pages.start), pages);
+    Range kept = pages;
+    while (!kept.empty() && error == Error::Ok) {
+      const Range page = backing.pages_around({kept.start, kept.start + 1});
+      error = backing.release(page.start);
+      kept.start = backing.is_in_use(page.start) ? page.start : page.end;
+    }
+    if (!kept.empty()) {
+      shared.put_idle(kept);
+    }
+  }
+  shared.heap.forget_top();
+  state_.update_seal_threshold();
+  return error;
+}
+
+}  // namespace millpond::pool

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <vector>
+
+#include "pool/graphs.h"
+#include "pool/ledger.h"
+#include "pool/state.h"
+
+namespace millpond::pool {
+
+/// Brings freed memory back into common use, and from there back to the system. The pool's mutex
+/// guards it, and no lane may be locked at a call. Calls may throw std::bad_alloc, losing nothing.
+class Reclaimer {
+ public:
+  enum class Effort : uint8_t {
+    /// Leaves busy lanes, small blocks and slabs in use where they are.
+    kLight,
+    kThorough,
+  };
+
+  Reclaimer(State& state, Guards& guards, Graphs& graphs, Ledger& ledger)
+      : state_(state), guards_(guards), graphs_(graphs), ledger_(ledger) {}
+
+  /// Moves what is idle in every lane but `taker` to the shared lane. Does not wait for the device.
+  void collect(const Lane* taker, Effort effort);
+
+  /// Learns what has ended and settles it, but takes nothing from any lane and records no event.
+  void refresh();
+
+  /// Sends home the strays of a lane whose epochs are complete.
+  void return_strays(Lane& lane);
+
+  /// Records the device-wide event for the quarantine, unless a capture is known.
+  void fence_quarantine();
+
+  /// Blocks until `point` is complete. False if it has no event, or the wait fails.
+  bool wait_for(FencePoint point, PoolLock& lock);
+
+  /// Blocks until all memory freed so far is idle; during a known capture, all that has an event.
+  Error quiesce(PoolLock& lock);
+
+  /// Gives the shared lane's whole pages back to the system.
+  Error release_idle_pages();
+
+ private:
+  void choose_lanes(const Lane* taker, Effort effort);
+  void harvest(Lane& lane, Effort effort);
+
+  State& state_;
+  Guards& guards_;
+  Graphs& graphs_;
+  Ledger& ledger_;
+  std::vector<Lane*> chosen_;
+};
+
+/// Tells threads apart, cheaply.
+inline const void* this_thread() { return __builtin_thread_pointer(); }
+
+}  // namespace millpond::pool

@@ -1,0 +1,97 @@
+#include "pool/slabs.h"
+
+#include <utility>
+
+#include "core/failure.h"
+
+namespace millpond::pool {
+
+Slabs::~Slabs() {
+  for_each([](Slab& slab) { delete &slab; });
+  while (spares_ != nullptr) {
+    delete std::exchange(spares_, spares_->next);
+  }
+}
+
+void Slabs::reserve() {
+  if (spares_ == nullptr) {
+    spares_ = new Slab;
+    spare_count_ = 1;
+  }
+}
+
+Slab& Slabs::create(unsigned size_class, Range range, Epoch epoch) {
+  Slab& slab = *std::exchange(spares_, spares_->next);
+  --spare_count_;
+  const size_t slot = slot_size_of(size_class);
+  slab.start = range.start;
+  slab.size = static_cast<uint32_t>(range.size());
+  slab.epoch = epoch;
+  slab.slot_size = static_cast<uint32_t>(slot);
+  slab.reciprocal = UINT32_MAX / slab.slot_size + 1;
+  slab.size_class = static_cast<uint8_t>(size_class);
+  slab.missing_slots = static_cast<uint8_t>(excess(kMaxSlotsPerSlab, slab.size / slab.slot_size));
+  slab.free_slots = slab.all_slots();
+  slab.live_slots = 0;
+  link(slab);
+  tags_.fill(range, Tag::of_slab(heap_.lane(), &slab));
+  return slab;
+}
+
+void Slabs::forget(Slab& slab) {
+  if (slab.free_slots != 0) {
+    unlink(slab);
+  }
+  if (kept_empty_[slab.size_class] == &slab) {
+    kept_empty_[slab.size_class] = nullptr;
+  }
+}
+
+void Slabs::adopt(Slab& slab, Slabs& from) {
+  from.forget(slab);
+  slab.epoch = 0;
+  if (slab.free_slots != 0) {
+    link(slab);
+  }
+  tags_.fill(slab.range(), Tag::of_slab(heap_.lane(), &slab));
+}
+
+const FreeBlock& Slabs::dissolve(Slab& slab, Epoch completed) {
+  forget(slab);
+  const FreeBlock block = FreeBlock::pending(slab.range(), slab.epoch);
+  tags_.fill(block, {});
+  if (spare_count_ < kMaxSpares) {
+    slab.next = std::exchange(spares_, &slab);
+    ++spare_count_;
+  } else {
+    delete &slab;
+  }
+  return heap_.insert(block, completed);
+}
+
+void Slabs::dissolve_empty(Address from, Epoch completed) {
+  for (Slab* slab : kept_empty_) {
+    if (slab != nullptr && slab->start >= from && slab->free_slots == slab->all_slots()) {
+      heap_.reserve();
+      dissolve(*slab, completed);
+    }
+  }
+}
+
+Error Slabs::validate() const {
+  for (unsigned size_class = 0; size_class < kSizeClasses; ++size_class) {
+    const Slab* previous = nullptr;
+    for (const Slab* slab = heads_[size_class]; slab != nullptr; slab = slab->next) {
+      const bool lost = slab->free_slots == slab->all_slots() && kept_empty_[size_class] != slab;
+      if (slab->previous != previous || slab->size_class != size_class || slab->free_slots == 0 ||
+          tags_.get(slab->start) != Tag::of_slab(heap_.lane(), slab) || lost) {
+        return fail(Error::Internal, "slab list %u of lane %u is broken", size_class,
+                    unsigned{heap_.lane()});
+      }
+      previous = slab;
+    }
+  }
+  return Error::Ok;
+}
+
+}  // namespace millpond::pool

@@ -1,0 +1,135 @@
+#pragma once
+
+#include <millpond/error.h>
+
+#include <array>
+#include <bit>
+#include <cstdint>
+
+#include "pool/heap.h"
+#include "pool/size_classes.h"
+
+namespace millpond::pool {
+
+/// A block cut into equal slots. A slot in neither mask is freed or tracked, but not yet back.
+struct alignas(64) Slab {
+  uint64_t free_slots = 0;
+  uint64_t live_slots = 0;
+  Address start = 0;
+  /// Work up to this epoch of the owning lane may be using the free slots.
+  Epoch epoch = 0;
+  Slab* previous = nullptr;
+  Slab* next = nullptr;
+  uint32_t slot_size = 0;
+  uint32_t reciprocal = 0;
+  uint32_t size = 0;
+  uint8_t size_class = 0;
+  uint8_t missing_slots = 0;
+
+  [[nodiscard]] uint64_t all_slots() const { return ~uint64_t{0} >> missing_slots; }
+  [[nodiscard]] Range range() const { return {start, start + size}; }
+  [[nodiscard]] size_t slot_index(Address address) const {
+    return (address - start) * reciprocal >> 32;
+  }
+
+  /// The mask of the live slot that starts at `address`, or 0.
+  [[nodiscard]] uint64_t live_slot_at(Address address) const {
+    const size_t index = slot_index(address);
+    const bool exact = index < kMaxSlotsPerSlab && start + index * slot_size == address;
+    return exact ? live_slots & uint64_t{1} << index : 0;
+  }
+};
+
+/// One lane's slabs with a free slot, by size class. A full slab is found only through its tags.
+/// The lane's lock guards it. Only `reserve` throws.
+class Slabs {
+ public:
+  Slabs(TagTable& tags, Heap& heap) : tags_(tags), heap_(heap) {}
+  ~Slabs();
+  Slabs(const Slabs&) = delete;
+  Slabs& operator=(const Slabs&) = delete;
+
+  [[nodiscard]] Slab* first(unsigned size_class) const { return heads_[size_class]; }
+
+  Address take_slot(Slab& slab) {
+    const auto index = static_cast<unsigned>(std::countr_zero(slab.free_slots));
+    slab.live_slots |= uint64_t{1} << index;
+    slab.free_slots &= slab.free_slots - 1;
+    if (slab.free_slots == 0) {
+      unlink(slab);
+    }
+    return slab.start + size_t{index} * slab.slot_size;
+  }
+
+  /// Makes a slot that is not live free. One empty slab a class is kept, and another goes to the
+  /// heap: then the result is the block that it joined. Uses a reserved node of the heap.
+  const FreeBlock* put_slot(Slab& slab, uint64_t slot, Epoch epoch, Epoch completed) {
+    slab.epoch = std::max(slab.epoch, epoch);
+    if (slab.free_slots == 0) {
+      link(slab);
+    }
+    slab.free_slots |= slot;
+    if (slab.free_slots == slab.all_slots()) {
+      Slab*& kept = kept_empty_[slab.size_class];
+      if (kept != &slab && kept != nullptr && kept->free_slots == kept->all_slots()) {
+        return &dissolve(slab, completed);
+      }
+      kept = &slab;
+    }
+    return nullptr;
+  }
+
+  /// Prepares for one `create`.
+  void reserve();
+  Slab& create(unsigned size_class, Range range, Epoch epoch);
+
+  /// Takes over a slab, whose free slots must be idle, from another lane.
+  void adopt(Slab& slab, Slabs& from);
+
+  /// Gives the empty slabs at or above `from` to the heap. Throws std::bad_alloc, between slabs.
+  void dissolve_empty(Address from, Epoch completed);
+
+  /// Visits each slab with a free slot. The visitor may hand that slab to another lane.
+  template <typename Visitor>
+  void for_each(Visitor visit) const {
+    for (Slab* slab : heads_) {
+      for (Slab* next = nullptr; slab != nullptr; slab = next) {
+        next = slab->next;
+        visit(*slab);
+      }
+    }
+  }
+
+  Error validate() const;
+
+ private:
+  void link(Slab& slab) {
+    Slab*& head = heads_[slab.size_class];
+    slab.previous = nullptr;
+    slab.next = head;
+    if (head != nullptr) {
+      head->previous = &slab;
+    }
+    head = &slab;
+  }
+  void unlink(Slab& slab) {
+    (slab.previous != nullptr ? slab.previous->next : heads_[slab.size_class]) = slab.next;
+    if (slab.next != nullptr) {
+      slab.next->previous = slab.previous;
+    }
+  }
+  void forget(Slab& slab);
+  const FreeBlock& dissolve(Slab& slab, Epoch completed);
+
+  static constexpr unsigned kMaxSpares = 64;
+
+  TagTable& tags_;
+  Heap& heap_;
+  Slab* spares_ = nullptr;
+  unsigned spare_count_ = 0;
+  std::array<Slab*, kSizeClasses> heads_{};
+  /// The slab of each class that last fell empty; it may have been used since.
+  std::array<Slab*, kSizeClasses> kept_empty_{};
+};
+
+}  // namespace millpond::pool

@@ -1,0 +1,129 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <vector>
+
+#include "pool/range.h"
+
+namespace millpond::pool {
+
+using LaneId = uint16_t;
+struct Slab;
+
+/// Describes the block at a cell. Only the holder of a lane's lock writes or removes a tag that
+/// names that lane, so a tag read under the lock that it names is the truth.
+class Tag {
+ public:
+  enum Kind : uint8_t {
+    kNone,
+    kLive,  ///< First cell of a block that a caller holds; the lane is the one that counts it.
+    kHeld,  ///< First cell of a block that the slow path keeps a record of.
+    kFree,  ///< First and last cell of a block in a lane's heap.
+    kSlab,  ///< Every cell of a slab.
+  };
+
+  Tag() = default;
+  static Tag live(LaneId lane, size_t size) { return {kLive, lane, size / kCell}; }
+  static Tag held(size_t size) { return {kHeld, 0, size / kCell}; }
+  static Tag free(LaneId lane, uint32_t node) { return {kFree, lane, node}; }
+  static Tag of_slab(LaneId lane, const Slab* slab) { return {kSlab, lane, to_address(slab) >> 4}; }
+
+  [[nodiscard]] Kind kind() const { return static_cast<Kind>(bits_ & 7); }
+  [[nodiscard]] LaneId lane() const { return static_cast<LaneId>(bits_ >> 3); }
+  [[nodiscard]] bool is(Kind kind, LaneId lane) const {
+    return (bits_ & ((1U << kPayloadShift) - 1)) == Tag(kind, lane, 0).bits_;
+  }
+  [[nodiscard]] size_t size() const { return (bits_ >> kPayloadShift) * kCell; }
+  [[nodiscard]] uint32_t node() const { return static_cast<uint32_t>(bits_ >> kPayloadShift); }
+  [[nodiscard]] Slab* slab() const {
+    return static_cast<Slab*>(to_pointer(bits_ >> kPayloadShift << 4));
+  }
+  friend bool operator==(Tag, Tag) = default;
+
+ private:
+  friend class TagTable;
+  static constexpr unsigned kPayloadShift = 19;
+
+  explicit Tag(uint64_t bits) : bits_(bits) {}
+  Tag(Kind kind, LaneId lane, uint64_t payload)
+      : bits_(kind | uint64_t{lane} << 3 | payload << kPayloadShift) {}
+
+  uint64_t bits_ = 0;
+};
+
+/// A tag for each cell of the address space, in a two-level table that is mapped lazily. It is how
+/// a free finds its block and its neighbours with no links between lanes.
+class TagTable {
+ public:
+  TagTable();
+  ~TagTable();
+  TagTable(const TagTable&) = delete;
+  TagTable& operator=(const TagTable&) = delete;
+
+  /// Makes room for the range and the cell on either side. Throws std::bad_alloc. One call at a
+  /// time.
+  void cover(Range range);
+
+  /// For any address at all.
+  [[nodiscard]] Tag find(Address address) const {
+    if (address >> kLeafBits >= kLeaves) [[unlikely]] {
+      return {};
+    }
+    const Leaf* leaf = root_[address >> kLeafBits].load(std::memory_order_acquire);
+    return leaf == nullptr ? Tag{} : Tag(leaf->tags[cell(address)].load(std::memory_order_relaxed));
+  }
+
+  /// Starts loading a tag, so that a cache miss overlaps the wait for a lock or the driver.
+  void prefetch(Address address) const {
+    const Leaf* leaf = root_[(address >> kLeafBits) % kLeaves].load(std::memory_order_relaxed);
+    if (leaf != nullptr) {
+      __builtin_prefetch(&leaf->tags[cell(address)]);
+    }
+  }
+
+  // For covered addresses.
+  [[nodiscard]] Tag get(Address address) const {
+    return Tag(leaf(address).tags[cell(address)].load(std::memory_order_relaxed));
+  }
+  void set(Address address, Tag tag) {
+    leaf(address).tags[cell(address)].store(tag.bits_, std::memory_order_relaxed);
+  }
+  void fill(Range range, Tag tag) {
+    for (Address at = range.start; at < range.end; at += kCell) {
+      set(at, tag);
+    }
+  }
+
+  /// Plain segments may be neighbours, but no block may span two.
+  [[nodiscard]] bool starts_segment(Address address) const {
+    return has_segments_.load(std::memory_order_relaxed) &&
+           leaf(address).starts_segment[cell(address)].load(std::memory_order_relaxed);
+  }
+  void mark_segment(Address address, bool starts) {
+    has_segments_.store(true, std::memory_order_relaxed);
+    leaf(address).starts_segment[cell(address)].store(starts, std::memory_order_relaxed);
+  }
+
+ private:
+  static constexpr unsigned kLeafBits = 32;
+  static constexpr size_t kLeaves = size_t{1} << (48 - kLeafBits);
+  static constexpr size_t kCellsPerLeaf = (size_t{1} << kLeafBits) / kCell;
+
+  struct Leaf {
+    std::array<std::atomic<uint64_t>, kCellsPerLeaf> tags;
+    std::array<std::atomic<bool>, kCellsPerLeaf> starts_segment;
+  };
+
+  static size_t cell(Address address) { return address / kCell % kCellsPerLeaf; }
+  [[nodiscard]] Leaf& leaf(Address address) const {
+    return *root_[address >> kLeafBits].load(std::memory_order_relaxed);
+  }
+
+  std::atomic<Leaf*>* root_;
+  std::atomic<bool> has_segments_{false};
+  std::vector<Leaf*> leaves_;
+};
+
+}  // namespace millpond::pool
