@@ -1,0 +1,18 @@
+#pragma once
+
+#include <millpond/device_allocator.h>
+#include <millpond/device_info.h>
+
+#include "pool/pool.h"
+
+namespace millpond::cpu {
+
+/// The CPU's pool, started at the first call and never destroyed. The index is 0 or -1.
+Result<pool::Pool*> cpu_pool(DeviceIndex index) noexcept;
+
+Result<DeviceInfo> cpu_info(DeviceIndex index) noexcept;
+
+/// Never destroyed.
+DeviceAllocator& cpu_allocator() noexcept;
+
+}  // namespace millpond::cpu

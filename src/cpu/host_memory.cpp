@@ -1,0 +1,130 @@
+#include "cpu/host_memory.h"
+
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+
+#include "core/failure.h"
+
+namespace millpond::cpu {
+namespace {
+
+using pool::Address;
+using pool::Range;
+using pool::to_pointer;
+
+constexpr int kAnonymous = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+
+size_t system_page() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
+
+Error check(bool succeeded, const char* call, size_t size) {
+  if (succeeded) {
+    return Error::Ok;
+  }
+  const int code = errno;
+  std::array<char, 128> text{};
+  return fail(code == ENOMEM ? Error::MemoryAllocationFailed : Error::Internal,
+              "%s of %zu bytes failed: %s", call, size, strerror_r(code, text.data(), text.size()));
+}
+
+Result<Address> map_aligned(size_t size, size_t alignment, int protection) {
+  size = round_up(size, system_page());
+  const size_t padding = alignment - system_page();
+  void* mapping = mmap(nullptr, size + padding, protection, kAnonymous, -1, 0);
+  MILLPOND_TRY(check(mapping != MAP_FAILED, "mmap", size));
+  const Address raw = pool::to_address(mapping);
+  const Address start = round_up(raw, alignment);
+  for (const Range spare : {Range{raw, start}, Range{start + size, raw + size + padding}}) {
+    if (!spare.empty()) {
+      munmap(to_pointer(spare.start), spare.size());
+    }
+  }
+  return start;
+}
+
+Error unmap_range(Range range) {
+  return check(munmap(to_pointer(range.start), range.size()) == 0, "munmap", range.size());
+}
+
+struct sysinfo system_memory() {
+  struct sysinfo info {};
+  sysinfo(&info);
+  return info;
+}
+
+}  // namespace
+
+size_t HostPages::total_bytes() const {
+  const struct sysinfo info = system_memory();
+  return info.totalram * info.mem_unit;
+}
+
+size_t HostPages::free_bytes() {
+  const struct sysinfo info = system_memory();
+  size_t bytes = info.freeram * info.mem_unit;
+  // This figure also counts the file cache, which the kernel would give up.
+  if (FILE* file = std::fopen("/proc/meminfo", "re")) {
+    std::array<char, 128> line{};
+    while (std::fgets(line.data(), static_cast<int>(line.size()), file) != nullptr) {
+      if (size_t kib = 0; std::sscanf(line.data(), "MemAvailable: %zu", &kib) == 1) {
+        bytes = kib * kKiB;
+        break;
+      }
+    }
+    std::fclose(file);
+  }
+  return bytes;
+}
+
+size_t HostPages::headroom() {
+  const struct sysinfo info = system_memory();
+  return (info.totalram + info.totalswap) * info.mem_unit;
+}
+
+Result<Address> HostPages::allocate_segment(size_t size) {
+  return map_aligned(size, size % pool::kGranule == 0 ? pool::kGranule : system_page(),
+                     PROT_READ | PROT_WRITE);
+}
+
+Error HostPages::free_segment(Range segment) { return unmap_range(segment); }
+
+Error HostPages::fill(Range range, uint8_t value) {
+  std::memset(to_pointer(range.start), value, range.size());
+  return Error::Ok;
+}
+
+Error HostPages::read(Range range, uint8_t* destination) {
+  std::memcpy(destination, to_pointer(range.start), range.size());
+  return Error::Ok;
+}
+
+Result<Address> HostVirtualPages::reserve(size_t size) {
+  return map_aligned(size, pool::kGranule, PROT_NONE);
+}
+
+Error HostVirtualPages::unreserve(Range range) { return unmap_range(range); }
+
+Error HostVirtualPages::grant_access(Range range) {
+  return check(mprotect(to_pointer(range.start), range.size(), PROT_READ | PROT_WRITE) == 0,
+               "mprotect", range.size());
+}
+
+Error HostVirtualPages::unmap(Range range) {
+  void* start = to_pointer(range.start);
+  return check(mmap(start, range.size(), PROT_NONE, kAnonymous | MAP_FIXED, -1, 0) == start, "mmap",
+               range.size());
+}
+
+void HostVirtualPages::discard(Range range) {
+  const Range pages{round_up(range.start, system_page()), round_down(range.end, system_page())};
+  if (!pages.empty()) {
+    madvise(to_pointer(pages.start), pages.size(), MADV_DONTNEED);
+  }
+}
+
+}  // namespace millpond::cpu
