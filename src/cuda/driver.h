@@ -4,6 +4,10 @@
 #include <cudaTypedefs.h>
 #include <millpond/result.h>
 
+#include <atomic>
+
+#include "pool/fences.h"
+
 namespace millpond::cuda {
 
 // Each function, with the version of the signature that is asked of the driver.
@@ -16,6 +20,7 @@ namespace millpond::cuda {
   X(device_total_mem, cuDeviceTotalMem, 3020)                        \
   X(device_get_attribute, cuDeviceGetAttribute, 2000)                \
   X(primary_ctx_retain, cuDevicePrimaryCtxRetain, 7000)              \
+  X(primary_ctx_get_state, cuDevicePrimaryCtxGetState, 7000)         \
   X(ctx_get_current, cuCtxGetCurrent, 4000)                          \
   X(ctx_get_device, cuCtxGetDevice, 2000)                            \
   X(ctx_push, cuCtxPushCurrent, 4000)                                \
@@ -72,6 +77,11 @@ Result<const Driver*> open_driver() noexcept;
 
 /// The driver, once `open_driver` has succeeded.
 const Driver& driver() noexcept;
+
+/// Leaves kGood for ever, at a sticky error or in a forked child.
+const std::atomic<pool::Health>& health() noexcept;
+/// The failure that says why it did.
+Error halt_reason() noexcept;
 
 /// The Error for a failed driver call, with the thread's last failure set. Latches a sticky error.
 [[gnu::cold]] Error driver_failure(CUresult result, const char* call) noexcept;

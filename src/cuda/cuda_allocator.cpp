@@ -1,0 +1,114 @@
+#include <millpond/cuda.h>
+
+#include "cuda/copies.h"
+#include "cuda/cuda_device.h"
+#include "cuda/pinned.h"
+
+namespace millpond {
+namespace {
+
+using cuda::CudaDevice;
+
+// In a forked child the memory is the parent's, and static destructors must pass quietly.
+bool has_nothing_to_free(const void* ptr) {
+  return ptr == nullptr || cuda::health().load(std::memory_order_relaxed) == pool::Health::kForked;
+}
+
+}  // namespace
+
+CudaAllocator& CudaAllocator::instance() {
+  static constinit union Holder {
+    constexpr Holder() : allocator() {}
+    ~Holder() {}  // NOLINT(modernize-use-equals-default): static objects may still free to it.
+    CudaAllocator allocator;
+  } holder;
+  return holder.allocator;
+}
+
+DeviceType CudaAllocator::device_type() const { return DeviceType::CUDA; }
+
+Result<void*> CudaAllocator::allocate(size_t nbytes, DeviceIndex index, size_t alignment) {
+  const Result<CudaDevice*> device = cuda::cuda_device(index);
+  MILLPOND_TRY(device.error());
+  return (*device)->pool.allocate(nbytes, alignment);
+}
+
+void CudaAllocator::deallocate(void* ptr, DeviceIndex index) {
+  if (!has_nothing_to_free(ptr)) {
+    const Result<CudaDevice*> device = cuda::device_holding(ptr, index);
+    report(device.ok() ? (*device)->pool.deallocate(ptr) : device.error());
+  }
+}
+
+Result<void*> CudaAllocator::allocate_async(size_t nbytes, DeviceIndex index, Stream stream,
+                                            size_t alignment) {
+  const Result<CudaDevice*> device = cuda::cuda_device(index);
+  MILLPOND_TRY(device.error());
+  return (*device)->pool.allocate(nbytes, alignment, stream.handle());
+}
+
+void CudaAllocator::deallocate_async(void* ptr, DeviceIndex index, Stream stream) {
+  if (!has_nothing_to_free(ptr)) {
+    const Result<CudaDevice*> device = cuda::device_holding(ptr, index);
+    report(device.ok() ? (*device)->pool.deallocate(ptr, stream.handle()) : device.error());
+  }
+}
+
+Error CudaAllocator::declare_use(void* ptr, DeviceIndex index, Stream stream) {
+  const Result<CudaDevice*> device = cuda::device_holding(ptr, index);
+  MILLPOND_TRY(device.error());
+  return (*device)->pool.declare_use(ptr, stream.handle());
+}
+
+Result<void*> CudaAllocator::allocate_host(size_t nbytes, size_t alignment) {
+  const Result<pool::Pool*> pool = cuda::pinned_pool();
+  MILLPOND_TRY(pool.error());
+  return (*pool)->allocate(nbytes, alignment);
+}
+
+void CudaAllocator::deallocate_host(void* ptr) {
+  if (!has_nothing_to_free(ptr)) {
+    const Result<pool::Pool*> pool = cuda::pinned_pool();
+    report(pool.ok() ? (*pool)->deallocate(ptr) : pool.error());
+  }
+}
+
+Error CudaAllocator::copy_host_to_device(void* dst, const void* src, size_t nbytes,
+                                         DeviceIndex index) {
+  return cuda::copy(dst, src, nbytes, index);
+}
+
+Error CudaAllocator::copy_device_to_host(void* dst, const void* src, size_t nbytes,
+                                         DeviceIndex index) {
+  return cuda::copy(dst, src, nbytes, index);
+}
+
+Error CudaAllocator::copy_device_to_device(void* dst, const void* src, size_t nbytes,
+                                           DeviceIndex index) {
+  return cuda::copy(dst, src, nbytes, index);
+}
+
+Error CudaAllocator::copy_host_to_device_async(void* dst, const void* src, size_t nbytes,
+                                               DeviceIndex index, Stream stream) {
+  return cuda::copy_async(dst, src, nbytes, index, stream.handle());
+}
+
+Error CudaAllocator::copy_device_to_host_async(void* dst, const void* src, size_t nbytes,
+                                               DeviceIndex index, Stream stream) {
+  return cuda::copy_async(dst, src, nbytes, index, stream.handle());
+}
+
+Error CudaAllocator::copy_device_to_device_async(void* dst, const void* src, size_t nbytes,
+                                                 DeviceIndex index, Stream stream) {
+  return cuda::copy_async(dst, src, nbytes, index, stream.handle());
+}
+
+Error CudaAllocator::copy_async(void* dst, const void* src, size_t nbytes, cudaMemcpyKind direction,
+                                Stream stream) {
+  if (static_cast<unsigned>(direction) > cudaMemcpyDefault) {
+    return fail(Error::InvalidArgument, "%d is no cudaMemcpyKind", static_cast<int>(direction));
+  }
+  return cuda::copy_async(dst, src, nbytes, -1, stream.handle());
+}
+
+}  // namespace millpond

@@ -1,0 +1,125 @@
+#include "cuda/cuda_device.h"
+
+#include <algorithm>
+
+#include "core/lazy.h"
+#include "cuda/scopes.h"
+
+namespace millpond::cuda {
+
+constinit std::array<std::atomic<CudaDevice*>, kMaxDevices> detail::started_devices{};
+
+namespace {
+
+constinit std::array<Lazy<CudaDevice>, kMaxDevices> devices;
+constinit std::atomic<int> started_count{0};
+
+Result<std::unique_ptr<CudaDevice>> make_device(DeviceIndex index) {
+  const Result<pool::Options> options = pool::options_from_environment({DeviceType::CUDA, index});
+  MILLPOND_TRY(options.error());
+  return relaxed([&]() -> Result<std::unique_ptr<CudaDevice>> {
+    const Driver& cu = driver();
+    CUdevice device = 0;
+    CudaDevice::Name name{};
+    size_t total_bytes = 0;
+    CUcontext context = nullptr;
+    MILLPOND_TRY(check(cu.device_get(&device, index), "cuDeviceGet"));
+    MILLPOND_TRY(check(cu.device_get_name(name.data(), static_cast<int>(name.size() - 1), device),
+                       "cuDeviceGetName"));
+    MILLPOND_TRY(check(cu.device_total_mem(&total_bytes, device), "cuDeviceTotalMem"));
+    MILLPOND_TRY(check(cu.primary_ctx_retain(&context, device), "cuDevicePrimaryCtxRetain"));
+    auto made = std::make_unique<CudaDevice>(*options, device, context, total_bytes, name);
+    ++started_count;
+    return made;
+  });
+}
+
+// Runs after the program's static objects have been destroyed, and makes no CUDA call.
+[[gnu::destructor]] void report_device_leaks() {
+  for (const Lazy<CudaDevice>& each : devices) {
+    if (CudaDevice* device = each.peek()) {
+      device->pool.report_leaks();
+    }
+  }
+}
+
+}  // namespace
+
+Result<DeviceIndex> resolve_index(DeviceIndex index) noexcept {
+  const DeviceIndex count = cuda_device_count();
+  if (count == 0) {
+    return last_error();
+  }
+  if (index == -1) {
+    CUdevice current = 0;
+    const CUresult result = count == 1 ? CUDA_SUCCESS : driver().ctx_get_device(&current);
+    if (result != CUDA_ERROR_INVALID_CONTEXT) {
+      MILLPOND_TRY(check(result, "cuCtxGetDevice"));
+    }
+    index = current;
+  }
+  if (index < 0 || index >= count) {
+    return fail(Error::InvalidArgument, "there is no CUDA device %d; this process has %d", index,
+                count);
+  }
+  return index;
+}
+
+Result<CudaDevice*> detail::start_device(DeviceIndex index) noexcept {
+  const Result<DeviceIndex> resolved = resolve_index(index);
+  MILLPOND_TRY(resolved.error());
+  if (CudaDevice* device = started_device(*resolved)) {
+    return device;
+  }
+  const auto slot = static_cast<size_t>(*resolved);
+  const Result<CudaDevice*> device = devices[slot].get([&] { return make_device(*resolved); });
+  if (device.ok()) {
+    started_devices[slot].store(*device, std::memory_order_release);
+  }
+  return device;
+}
+
+Result<CudaDevice*> device_holding(const void* pointer, DeviceIndex index) noexcept {
+  CudaDevice* named = started_device(index);
+  if (named != nullptr &&
+      (started_count.load(std::memory_order_relaxed) == 1 || named->pool.may_own(pointer))) {
+    return named;
+  }
+  if (named == nullptr && index != -1) {
+    MILLPOND_TRY(resolve_index(index).error());
+  }
+  for (DeviceIndex each = 0; each < kMaxDevices; ++each) {
+    CudaDevice* device = started_device(each);
+    if (device != nullptr &&
+        (started_count.load(std::memory_order_relaxed) == 1 || device->pool.may_own(pointer))) {
+      return device;
+    }
+  }
+  return cuda_device(index);
+}
+
+DeviceIndex cuda_device_count() noexcept {
+  const Result<const Driver*> cu = open_driver();
+  return cu.ok() ? std::min((*cu)->device_count, kMaxDevices) : 0;
+}
+
+Result<DeviceInfo> cuda_info(DeviceIndex index) noexcept {
+  MILLPOND_TRY(open_driver().error());
+  const Result<CudaDevice*> found = cuda_device(index);
+  MILLPOND_TRY(found.error());
+  CudaDevice& device = **found;
+  return DeviceInfo{device.name.data(), device.pages.total_bytes(), device.pages.free_bytes(),
+                    device.pool.uses_virtual_memory(), device.pool.fallback_reason()};
+}
+
+Error drain_stream(DeviceIndex index, CUstream stream) noexcept {
+  const Result<CudaDevice*> device = cuda_device(index);
+  MILLPOND_TRY(device.error());
+  return on_stream((*device)->context, stream, [&] {
+    MILLPOND_TRY(require_no_capture(stream, "waiting for a stream"));
+    return relaxed(
+        [&] { return check(driver().stream_synchronize(stream), "cuStreamSynchronize"); });
+  });
+}
+
+}  // namespace millpond::cuda

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <millpond/device_info.h>
+
+#include <array>
+
+#include "cuda/device_fences.h"
+#include "cuda/device_memory.h"
+#include "pool/pool.h"
+
+namespace millpond::cuda {
+
+/// One GPU with its pool. Made at first use and never destroyed.
+struct CudaDevice {
+  using Name = std::array<char, 256>;
+
+  CudaDevice(const pool::Options& options, CUdevice device, CUcontext primary, size_t total_bytes,
+             const Name& device_name)
+      : context(primary),
+        name(device_name),
+        pages(primary, total_bytes),
+        virtual_pages(primary, device),
+        fences(primary),
+        pool(options, pages, virtual_pages.is_supported() ? &virtual_pages : nullptr, fences) {}
+
+  CUcontext context;
+  Name name;
+  DevicePages pages;
+  DeviceVirtualPages virtual_pages;
+  DeviceFences fences;
+  pool::Pool pool;
+};
+
+inline constexpr DeviceIndex kMaxDevices = 64;
+
+namespace detail {
+extern std::array<std::atomic<CudaDevice*>, kMaxDevices> started_devices;
+Result<CudaDevice*> start_device(DeviceIndex index) noexcept;
+}  // namespace detail
+
+/// The device, or null if it has not been started or there is none.
+inline CudaDevice* started_device(DeviceIndex index) noexcept {
+  return index >= 0 && index < kMaxDevices
+             ? detail::started_devices[static_cast<size_t>(index)].load(std::memory_order_acquire)
+             : nullptr;
+}
+
+/// Checks the index, resolves -1, and starts the device if need be.
+inline Result<CudaDevice*> cuda_device(DeviceIndex index) noexcept {
+  if (CudaDevice* device = started_device(index)) [[likely]] {
+    return device;
+  }
+  return detail::start_device(index);
+}
+
+/// Checks the index and resolves -1. A thread with no context has device 0, as in the CUDA runtime.
+Result<DeviceIndex> resolve_index(DeviceIndex index) noexcept;
+
+/// The device whose pool should be asked about a block: that of `index` unless another has it.
+Result<CudaDevice*> device_holding(const void* pointer, DeviceIndex index) noexcept;
+
+/// 0 if there is no driver; the thread's last failure then says why.
+DeviceIndex cuda_device_count() noexcept;
+
+Result<DeviceInfo> cuda_info(DeviceIndex index) noexcept;
+
+/// Blocks until the stream's work has ended. Refused during capture.
+Error drain_stream(DeviceIndex index, CUstream stream) noexcept;
+
+}  // namespace millpond::cuda

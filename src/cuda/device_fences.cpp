@@ -1,0 +1,159 @@
+#include "cuda/device_fences.h"
+
+#include "cuda/scopes.h"
+#include "pool/timeline.h"
+
+namespace millpond::cuda {
+namespace {
+
+using pool::Domain;
+using pool::EventHandle;
+using pool::StreamState;
+
+CUevent as_event(EventHandle event) { return static_cast<CUevent>(event); }
+
+}  // namespace
+
+// The status comes first: asking a capturing stream for its id breaks the capture.
+inline Error DeviceFences::ask_driver(CUstream stream, bool with_id, StreamState& state) const {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  MILLPOND_TRY(check(cu_.stream_is_capturing(stream, &status), "cuStreamIsCapturing"));
+  state.capturing = status != CU_STREAM_CAPTURE_STATUS_NONE;
+  state.doomed = status == CU_STREAM_CAPTURE_STATUS_INVALIDATED;
+  if (!with_id || state.capturing) {
+    return Error::Ok;
+  }
+  unsigned long long id = 0;
+  const CUresult result = cu_.stream_get_id(stream, &id);
+  state.id = id;
+  return check(result, "cuStreamGetId");
+}
+
+Error DeviceFences::inspect_default(CUstream stream, bool with_id, StreamState& state) const {
+  // The legacy stream never captures and never dies.
+  if (stream == CU_STREAM_LEGACY) {
+    state = {.key = reinterpret_cast<uintptr_t>(stream)};
+    return Error::Ok;
+  }
+  // One handle names a different stream in each thread. Odd, so as to be no real handle.
+  state.key = reinterpret_cast<uintptr_t>(__builtin_thread_pointer()) | 1;
+  return in_context(context_, [&] { return ask_driver(stream, with_id, state); });
+}
+
+Error DeviceFences::inspect(CUstream stream, bool with_id, StreamState& state) {
+  if (is_default_stream(stream)) {
+    return inspect_default(stream, with_id, state);
+  }
+  state.key = reinterpret_cast<uintptr_t>(stream);
+  return ask_driver(stream, with_id, state);
+}
+
+Result<Domain> DeviceFences::domain_of(CUstream stream) {
+  CUcontext context = context_;
+  if (!is_default_stream(stream)) {
+    MILLPOND_TRY(check(cu_.stream_get_ctx(stream, &context), "cuStreamGetCtx"));
+  }
+  return Domain{context == context_ ? nullptr : context};
+}
+
+Result<bool> DeviceFences::is_safe_to_record_from_afar(CUstream stream) {
+  if (stream == CU_STREAM_PER_THREAD) {
+    return fail(Error::InvalidArgument,
+                "the per-thread default stream cannot be bound: it differs in each thread");
+  }
+  // An event on the legacy stream breaks the capture of any blocking stream.
+  return stream != CU_STREAM_LEGACY;
+}
+
+Result<EventHandle> DeviceFences::create_event(Domain domain) {
+  CUevent event = nullptr;
+  MILLPOND_TRY(call_safely(
+      domain != nullptr ? static_cast<CUcontext>(domain) : context_, "cuEventCreate",
+      [&](const Driver& cu) { return cu.event_create(&event, CU_EVENT_DISABLE_TIMING); }));
+  return EventHandle{event};
+}
+
+void DeviceFences::destroy_event(EventHandle event) {
+  restore([&] { return cu_.event_destroy(as_event(event)); });
+}
+
+Error DeviceFences::record(EventHandle event, CUstream stream) {
+  return on_stream(context_, stream, [&] {
+    MILLPOND_TRY(require_no_capture(stream, "recording a fence"));
+    return check(cu_.event_record(as_event(event), stream), "cuEventRecord");
+  });
+}
+
+Error DeviceFences::record_device(EventHandle event) {
+  return check(cu_.ctx_record_event(context_, as_event(event)), "cuCtxRecordEvent");
+}
+
+bool DeviceFences::is_done(EventHandle event) {
+  return relaxed([&] {
+           const CUresult result = cu_.event_query(as_event(event));
+           return result == CUDA_ERROR_NOT_READY ? Error::NotFound : check(result, "cuEventQuery");
+         }) == Error::Ok;
+}
+
+Error DeviceFences::wait_on_host(EventHandle event) {
+  return relaxed(
+      [&] { return check(cu_.event_synchronize(as_event(event)), "cuEventSynchronize"); });
+}
+
+Error DeviceFences::wait_on_stream(CUstream stream, EventHandle event) {
+  return on_stream(context_, stream, [&] {
+    MILLPOND_TRY(require_no_capture(stream, "waiting for another stream"));
+    return check(cu_.stream_wait_event(stream, as_event(event), 0), "cuStreamWaitEvent");
+  });
+}
+
+Result<uint64_t> DeviceFences::capture_id(CUstream stream) {
+  const Result<CaptureInfo> info =
+      on_stream(context_, stream, [&] { return capture_info(stream); });
+  MILLPOND_TRY(info.error());
+  return uint64_t{info->id};
+}
+
+Result<std::shared_ptr<pool::CaptureWatch>> DeviceFences::watch_capture(CUstream stream) {
+  const Result<Domain> domain = domain_of(stream);
+  MILLPOND_TRY(domain.error());
+  const Result<pool::Event> fork = pool::make_event(*this, *domain);
+  MILLPOND_TRY(fork.error());
+  knows_of_capture();
+
+  // Listed before it starts, so that its stream is destroyed in time even if the start fails.
+  const std::lock_guard guard(mutex_);
+  watches_.push_back(std::make_shared<GraphWatch>(context_));
+  MILLPOND_TRY(on_stream(context_, stream,
+                         [&] { return watches_.back()->start(stream, as_event(fork->get())); }));
+  return std::shared_ptr<pool::CaptureWatch>(watches_.back());
+}
+
+Result<bool> DeviceFences::advance(CUstream stream, pool::CapturePosition& position) {
+  return on_stream(context_, stream, [&]() -> Result<bool> {
+    const Result<CaptureInfo> info = capture_info(stream);
+    MILLPOND_TRY(info.error());
+    pool::CapturePosition present(info->dependencies, info->dependencies + info->dependency_count);
+    const Result<bool> follows = descends_from(*info, position);
+    if (follows.ok() && *follows) {
+      position = std::move(present);
+    }
+    return follows;
+  });
+}
+
+bool DeviceFences::knows_of_capture() {
+  const std::lock_guard guard(mutex_);
+  std::erase_if(watches_, [](const auto& watch) { return !watch->is_under_way(); });
+  if (!watches_.empty() || announced_.load() != 0) {
+    return true;
+  }
+  // The legacy stream shows the capture of any blocking stream, whether it used the pool or not.
+  return in_context(context_, [&] {
+           CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+           const CUresult result = cu_.stream_is_capturing(CU_STREAM_LEGACY, &status);
+           return result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ? Error::NotFound : Error::Ok;
+         }) == Error::NotFound;
+}
+
+}  // namespace millpond::cuda

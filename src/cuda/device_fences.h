@@ -1,0 +1,50 @@
+#pragma once
+
+#include <mutex>
+#include <vector>
+
+#include "cuda/capture.h"
+#include "cuda/driver.h"
+#include "pool/fences.h"
+
+namespace millpond::cuda {
+
+/// Streams, events and captures of one device's primary context.
+class DeviceFences final : public pool::Fences {
+ public:
+  explicit DeviceFences(CUcontext context) : cu_(driver()), context_(context) {}
+
+  [[nodiscard]] const std::atomic<pool::Health>& health() const override { return cuda::health(); }
+  Error halt_reason() override { return cuda::halt_reason(); }
+
+  Error inspect(CUstream stream, bool with_id, pool::StreamState& state) override;
+  Result<pool::Domain> domain_of(CUstream stream) override;
+  Result<bool> is_safe_to_record_from_afar(CUstream stream) override;
+
+  Result<pool::EventHandle> create_event(pool::Domain domain) override;
+  void destroy_event(pool::EventHandle event) override;
+  Error record(pool::EventHandle event, CUstream stream) override;
+  Error record_device(pool::EventHandle event) override;
+  bool is_done(pool::EventHandle event) override;
+  Error wait_on_host(pool::EventHandle event) override;
+  Error wait_on_stream(CUstream stream, pool::EventHandle event) override;
+
+  Result<uint64_t> capture_id(CUstream stream) override;
+  Result<std::shared_ptr<pool::CaptureWatch>> watch_capture(CUstream stream) override;
+  Result<bool> advance(CUstream stream, pool::CapturePosition& position) override;
+  void announce_captures(int change) override { announced_.fetch_add(change); }
+  bool knows_of_capture() override;
+
+ private:
+  Error ask_driver(CUstream stream, bool with_id, pool::StreamState& state) const;
+  Error inspect_default(CUstream stream, bool with_id, pool::StreamState& state) const;
+
+  const Driver& cu_;
+  CUcontext context_;
+  alignas(64) std::atomic<int> announced_{0};
+  std::mutex mutex_;
+  /// The captures not yet seen to end.
+  std::vector<std::shared_ptr<GraphWatch>> watches_;
+};
+
+}  // namespace millpond::cuda

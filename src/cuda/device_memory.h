@@ -1,0 +1,52 @@
+#pragma once
+
+#include "cuda/driver.h"
+#include "pool/pages.h"
+
+namespace millpond::cuda {
+
+/// Plain device allocations.
+class DevicePages final : public pool::Pages {
+ public:
+  DevicePages(CUcontext context, size_t total_bytes) : context_(context), total_(total_bytes) {}
+
+  [[nodiscard]] size_t total_bytes() const override { return total_; }
+  size_t free_bytes() override;
+  size_t headroom() override;
+  Result<pool::Address> allocate_segment(size_t size) override;
+  Error free_segment(pool::Range segment) override;
+  Error fill(pool::Range range, uint8_t value) override;
+  Error read(pool::Range range, uint8_t* destination) override;
+
+ private:
+  template <typename Enqueue>
+  Error run_aside(const char* name, Enqueue enqueue);
+  Result<size_t> ask_free_bytes();
+
+  CUcontext context_;
+  size_t total_;
+  /// For debug mode; ordered against no other stream.
+  CUstream side_stream_ = nullptr;
+};
+
+class DeviceVirtualPages final : public pool::VirtualPages {
+ public:
+  DeviceVirtualPages(CUcontext context, CUdevice device);
+
+  /// Whether the device has virtual memory, in units that divide a granule.
+  [[nodiscard]] bool is_supported() const;
+
+  Result<pool::Address> reserve(size_t size) override;
+  Error unreserve(pool::Range range) override;
+  Result<pool::PageHandle> create(size_t size) override;
+  Error release(pool::PageHandle page) override;
+  Error map(pool::Range range, pool::PageHandle page) override;
+  Error grant_access(pool::Range range) override;
+  Error unmap(pool::Range range) override;
+
+ private:
+  CUcontext context_;
+  CUmemAllocationProp properties_{};
+};
+
+}  // namespace millpond::cuda

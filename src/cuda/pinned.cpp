@@ -1,0 +1,173 @@
+#include "cuda/pinned.h"
+
+#include "core/lazy.h"
+#include "cpu/host_memory.h"
+#include "cuda/cuda_device.h"
+#include "cuda/scopes.h"
+
+namespace millpond::cuda {
+namespace {
+
+using pool::Address;
+using pool::EventHandle;
+using pool::Range;
+
+/// Plain segments, as one copy cannot span two registrations.
+class PinnedPages final : public cpu::HostPages {
+ public:
+  explicit PinnedPages(CUcontext context) : context_(context) {}
+
+  Result<Address> allocate_segment(size_t size) override {
+    const Result<Address> start = HostPages::allocate_segment(size);
+    MILLPOND_TRY(start.error());
+    const Error error = call_safely(context_, "cuMemHostRegister", [&](const Driver& cu) {
+      return cu.mem_host_register(pool::to_pointer(*start), size, CU_MEMHOSTREGISTER_PORTABLE);
+    });
+    if (error != Error::Ok) {
+      (void)HostPages::free_segment({*start, *start + size});
+      return error;
+    }
+    return start;
+  }
+
+  Error free_segment(Range segment) override {
+    MILLPOND_TRY(call_safely(context_, "cuMemHostUnregister", [&](const Driver& cu) {
+      return cu.mem_host_unregister(pool::to_pointer(segment.start));
+    }));
+    return HostPages::free_segment(segment);
+  }
+
+ private:
+  CUcontext context_;
+};
+
+/// Any device may be using host memory, so one event here is one on each device in use.
+class HostFences final : public pool::StreamlessFences {
+ public:
+  [[nodiscard]] const std::atomic<pool::Health>& health() const override { return cuda::health(); }
+  Error halt_reason() override { return cuda::halt_reason(); }
+
+  Result<EventHandle> create_event(pool::Domain /*domain*/) override {
+    return EventHandle{new Events{}};
+  }
+  void destroy_event(EventHandle event) override {
+    const std::unique_ptr<Events> events(static_cast<Events*>(event));
+    all_of(event, [](DeviceFences& fences, EventHandle each) {
+      fences.destroy_event(each);
+      return true;
+    });
+  }
+
+  // A failure part way only moves some events later, which still covers what they did.
+  Error record_device(EventHandle event) override {
+    for (DeviceIndex index = 0; index < cuda_device_count(); ++index) {
+      const Result<DeviceFences*> fences = fences_if_active(index);
+      MILLPOND_TRY(fences.error());
+      if (*fences == nullptr) {
+        continue;
+      }
+      EventHandle& each = (*static_cast<Events*>(event))[static_cast<size_t>(index)];
+      if (each == nullptr) {
+        const Result<EventHandle> made = (*fences)->create_event(nullptr);
+        MILLPOND_TRY(made.error());
+        each = *made;
+      }
+      MILLPOND_TRY((*fences)->record_device(each));
+    }
+    return Error::Ok;
+  }
+
+  bool is_done(EventHandle event) override {
+    return all_of(event,
+                  [](DeviceFences& fences, EventHandle each) { return fences.is_done(each); });
+  }
+  Error wait_on_host(EventHandle event) override {
+    const bool waited = all_of(event, [](DeviceFences& fences, EventHandle each) {
+      return fences.wait_on_host(each) == Error::Ok;
+    });
+    return waited ? Error::Ok : last_error();
+  }
+
+  bool knows_of_capture() override {
+    for (DeviceIndex index = 0; index < cuda_device_count(); ++index) {
+      CudaDevice* device = started_device(index);
+      if (device != nullptr && device->fences.knows_of_capture()) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+ private:
+  using Events = std::array<EventHandle, kMaxDevices>;
+
+  // Null for a device with no context: it has no work, and starting it would cost it memory.
+  static Result<DeviceFences*> fences_if_active(DeviceIndex index) {
+    if (started_device(index) == nullptr) {
+      unsigned flags = 0;
+      int active = 0;
+      MILLPOND_TRY(check(driver().primary_ctx_get_state(index, &flags, &active),
+                         "cuDevicePrimaryCtxGetState"));
+      if (active == 0) {
+        return nullptr;
+      }
+    }
+    const Result<CudaDevice*> device = cuda_device(index);
+    MILLPOND_TRY(device.error());
+    return &(*device)->fences;
+  }
+
+  template <typename Test>
+  static bool all_of(EventHandle event, Test test) {
+    for (DeviceIndex index = 0; index < cuda_device_count(); ++index) {
+      const EventHandle each = (*static_cast<Events*>(event))[static_cast<size_t>(index)];
+      if (each != nullptr && !test(started_device(index)->fences, each)) {
+        return false;
+      }
+    }
+    return true;
+  }
+};
+
+struct PinnedMemory {
+  PinnedMemory(const pool::Options& options, CUcontext context)
+      : pages(context), pool(options, pages, nullptr, fences) {}
+
+  PinnedPages pages;
+  HostFences fences;
+  pool::Pool pool;
+};
+
+constinit Lazy<PinnedMemory> pinned;
+
+[[gnu::destructor]] void report_pinned_leaks() {
+  if (pool::Pool* pool = started_pinned_pool()) {
+    pool->report_leaks();
+  }
+}
+
+}  // namespace
+
+pool::Pool* started_pinned_pool() noexcept {
+  PinnedMemory* memory = pinned.peek();
+  return memory != nullptr ? &memory->pool : nullptr;
+}
+
+Result<pool::Pool*> pinned_pool() noexcept {
+  if (pool::Pool* pool = started_pinned_pool()) {
+    return pool;
+  }
+  const Result<CudaDevice*> device = cuda_device(-1);
+  MILLPOND_TRY(device.error());
+  const Result<PinnedMemory*> memory = pinned.get([&]() -> Result<std::unique_ptr<PinnedMemory>> {
+    Result<pool::Options> options = pool::options_from_environment(DeviceType::CUDA);
+    MILLPOND_TRY(options.error());
+    options->pinned = true;
+    options->limit = kNoLimit;
+    return std::make_unique<PinnedMemory>(*options, (*device)->context);
+  });
+  MILLPOND_TRY(memory.error());
+  return &(*memory)->pool;
+}
+
+}  // namespace millpond::cuda
