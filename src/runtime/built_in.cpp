@@ -1,0 +1,95 @@
+#include "runtime/built_in.h"
+
+#include "cpu/cpu_device.h"
+
+#if MILLPOND_HAS_CUDA
+#include <millpond/cuda.h>
+
+#include "cuda/cuda_device.h"
+#include "cuda/pinned.h"
+#endif
+
+namespace millpond {
+namespace {
+
+Error no_such_type(DeviceType type) {
+  if (type == DeviceType::CUDA) {
+    return fail(Error::NotFound, "this build of Millpond was made without the CUDA toolkit");
+  }
+  return fail(Error::InvalidArgument, "%d is no device type", static_cast<int>(type));
+}
+
+}  // namespace
+
+DeviceIndex device_count(DeviceType type) noexcept {
+#if MILLPOND_HAS_CUDA
+  if (type == DeviceType::CUDA) {
+    return cuda::cuda_device_count();
+  }
+#endif
+  if (type == DeviceType::CPU) {
+    return 1;
+  }
+  (void)no_such_type(type);
+  return 0;
+}
+
+Result<DeviceInfo> device_info(Device device) noexcept {
+#if MILLPOND_HAS_CUDA
+  if (device.type() == DeviceType::CUDA) {
+    return cuda::cuda_info(device.index());
+  }
+#endif
+  return device.is_cpu() ? cpu::cpu_info(device.index()) : no_such_type(device.type());
+}
+
+DeviceAllocator* runtime::built_in_allocator(DeviceType type) noexcept {
+#if MILLPOND_HAS_CUDA
+  // A forked child keeps the allocator, whose calls then say what is wrong.
+  if (type == DeviceType::CUDA) {
+    return cuda::open_driver().error() != Error::NotFound ? &CudaAllocator::instance() : nullptr;
+  }
+#endif
+  return device_count(type) != 0 ? &cpu::cpu_allocator() : nullptr;
+}
+
+Result<pool::Pool*> runtime::built_in_pool(Device device) noexcept {
+#if MILLPOND_HAS_CUDA
+  if (device.type() == DeviceType::CUDA) {
+    const Result<cuda::CudaDevice*> found = cuda::cuda_device(device.index());
+    MILLPOND_TRY(found.error());
+    return &(*found)->pool;
+  }
+#endif
+  return device.is_cpu() ? cpu::cpu_pool(device.index()) : no_such_type(device.type());
+}
+
+Result<DeviceIndex> runtime::current_index([[maybe_unused]] DeviceType type) noexcept {
+#if MILLPOND_HAS_CUDA
+  if (type == DeviceType::CUDA && cuda::cuda_device_count() != 0) {
+    return cuda::resolve_index(-1);
+  }
+#endif
+  return 0;
+}
+
+Error runtime::drain_stream([[maybe_unused]] Device device,
+                            [[maybe_unused]] Stream stream) noexcept {
+#if MILLPOND_HAS_CUDA
+  if (device.type() == DeviceType::CUDA && cuda::cuda_device_count() != 0) {
+    return cuda::drain_stream(device.index(), stream.handle());
+  }
+#endif
+  return Error::Ok;
+}
+
+Error runtime::trim_pinned([[maybe_unused]] DeviceType type) noexcept {
+#if MILLPOND_HAS_CUDA
+  if (pool::Pool* pool = type == DeviceType::CUDA ? cuda::started_pinned_pool() : nullptr) {
+    return pool->trim();
+  }
+#endif
+  return Error::Ok;
+}
+
+}  // namespace millpond

@@ -1,0 +1,27 @@
+#pragma once
+
+// The one place that knows which back ends this build has.
+
+#include <millpond/device_allocator.h>
+#include <millpond/device_info.h>
+
+#include "pool/pool.h"
+
+namespace millpond::runtime {
+
+/// Null if the type is unknown or has no device.
+DeviceAllocator* built_in_allocator(DeviceType type) noexcept;
+
+/// Checks the device, and starts its pool if need be.
+Result<pool::Pool*> built_in_pool(Device device) noexcept;
+
+/// The calling thread's current device of this type; 0 where there is no such notion.
+Result<DeviceIndex> current_index(DeviceType type) noexcept;
+
+/// Blocks until the work on a real CUDA stream has ended; does nothing for any other device.
+Error drain_stream(Device device, Stream stream) noexcept;
+
+/// Trims the pinned host memory that serves this type of device, if there is any.
+Error trim_pinned(DeviceType type) noexcept;
+
+}  // namespace millpond::runtime

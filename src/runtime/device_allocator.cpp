@@ -1,0 +1,90 @@
+// The defaults of DeviceAllocator. They are here, and not in core, because being safe on a CUDA
+// stream takes the driver.
+
+#include <millpond/device_allocator.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "core/copy_checks.h"
+#include "cpu/cpu_device.h"
+#include "runtime/built_in.h"
+
+namespace millpond {
+namespace {
+
+constexpr size_t kBounceSize = 4 * kMiB;
+
+Error drain(const DeviceAllocator& allocator, DeviceIndex index, Stream stream) {
+  return runtime::drain_stream({allocator.device_type(), index}, stream);
+}
+
+// A subclass's cudaMemcpy may return before the data is on the device.
+Error await_arrival(const DeviceAllocator& allocator, DeviceIndex index) {
+  return drain(allocator, index, Stream());
+}
+
+}  // namespace
+
+DeviceAllocator::~DeviceAllocator() = default;
+
+Result<void*> DeviceAllocator::allocate_async(size_t nbytes, DeviceIndex index, Stream /*stream*/,
+                                              size_t alignment) {
+  return allocate(nbytes, index, alignment);
+}
+
+void DeviceAllocator::deallocate_async(void* ptr, DeviceIndex index, Stream stream) {
+  const Error error = ptr != nullptr ? drain(*this, index, stream) : Error::Ok;
+  report(error);
+  if (error == Error::Ok) {
+    deallocate(ptr, index);
+  }
+}
+
+Error DeviceAllocator::declare_use(void* /*ptr*/, DeviceIndex index, Stream stream) {
+  return drain(*this, index, stream);
+}
+
+Result<void*> DeviceAllocator::allocate_host(size_t nbytes, size_t alignment) {
+  return cpu::cpu_allocator().allocate(nbytes, 0, alignment);
+}
+
+void DeviceAllocator::deallocate_host(void* ptr) { cpu::cpu_allocator().deallocate(ptr, 0); }
+
+Error DeviceAllocator::copy_host_to_device_async(void* dst, const void* src, size_t nbytes,
+                                                 DeviceIndex index, Stream stream) {
+  MILLPOND_TRY(drain(*this, index, stream));
+  MILLPOND_TRY(copy_host_to_device(dst, src, nbytes, index));
+  return await_arrival(*this, index);
+}
+
+Error DeviceAllocator::copy_device_to_host_async(void* dst, const void* src, size_t nbytes,
+                                                 DeviceIndex index, Stream stream) {
+  MILLPOND_TRY(drain(*this, index, stream));
+  return copy_device_to_host(dst, src, nbytes, index);
+}
+
+Error DeviceAllocator::copy_device_to_device(void* dst, const void* src, size_t nbytes,
+                                             DeviceIndex index) {
+  MILLPOND_TRY(check_copy(dst, src, nbytes));
+  return catch_host_exhaustion([&] {
+    std::vector<uint8_t> bounce(std::min(nbytes, kBounceSize));
+    for (size_t done = 0; done < nbytes; done += bounce.size()) {
+      const size_t size = std::min(bounce.size(), nbytes - done);
+      MILLPOND_TRY(
+          copy_device_to_host(bounce.data(), static_cast<const uint8_t*>(src) + done, size, index));
+      MILLPOND_TRY(
+          copy_host_to_device(static_cast<uint8_t*>(dst) + done, bounce.data(), size, index));
+    }
+    return await_arrival(*this, index);
+  });
+}
+
+Error DeviceAllocator::copy_device_to_device_async(void* dst, const void* src, size_t nbytes,
+                                                   DeviceIndex index, Stream stream) {
+  MILLPOND_TRY(drain(*this, index, stream));
+  MILLPOND_TRY(copy_device_to_device(dst, src, nbytes, index));
+  return await_arrival(*this, index);
+}
+
+}  // namespace millpond
