@@ -17,7 +17,8 @@ inline constexpr size_t kNoLimit = SIZE_MAX;
 /// A pool's figures. `reserved_bytes` is `live_bytes + cached_bytes + pending_bytes + graph_bytes`.
 /// They are exact when no other thread is in the pool.
 struct PoolStats {
-  /// Held by callers, after rounding: at most 255 bytes or an eighth more than was asked for.
+  /// Held by callers, after rounding: at most 255 bytes or an eighth more than was asked for, or up
+  /// to 8 KiB more for a block with extra alignment or from a capture.
   size_t live_bytes = 0;
   size_t peak_live_bytes = 0;
   /// Physical memory that the pool holds.

@@ -39,6 +39,13 @@ void Lane::give(Heap::Index index, Range part, Lane& to) {
   }
 }
 
+void Lane::adopt(Slab& slab, Lane& from) {
+  const size_t live = static_cast<size_t>(std::popcount(slab.live_slots)) * slab.slot_size;
+  from.account.refund(live);
+  account.charge(live);
+  slabs.adopt(slab, from.slabs);
+}
+
 size_t Lane::pending_bytes() const {
   size_t bytes = 0;
   for (const Stray& stray : strays) {

@@ -116,6 +116,9 @@ struct alignas(64) Lane {
   /// lane's work so far. Throws std::bad_alloc, having changed nothing.
   void give(Heap::Index index, Range part, Lane& to);
 
+  /// Takes over a slab, whose free slots must be idle, with the count of its live ones.
+  void adopt(Slab& slab, Lane& from);
+
   /// A free block with room for `shape`.
   [[nodiscard]] Heap::Index find(const Shape& shape) const;
 

@@ -138,7 +138,7 @@ void Ledger::return_slot(Slab& slab, uint64_t slot) {
   if (owner->role == Lane::Role::kSpare || owner->role == Lane::Role::kGraph) {
     Lane& shared = state_.lanes.shared();
     const std::scoped_lock both(owner->lock, shared.lock);
-    shared.slabs.adopt(slab, owner->slabs);
+    shared.adopt(slab, *owner);
     owner = &shared;
   }
   const std::lock_guard guard(owner->lock);

@@ -111,7 +111,7 @@ Address Placer::take_from(const Sources& sources, Request& request) {
   for (Lane* source : sources.lanes()) {
     if (Slab* slab = shape.is_slab ? source->slabs.first(size_class_of(request.size)) : nullptr) {
       if (source != request.lane) {
-        request.lane->slabs.adopt(*slab, source->slabs);
+        request.lane->adopt(*slab, *source);
       }
       return request.lane->allocate_slot(*slab);
     }

@@ -91,7 +91,7 @@ void Reclaimer::harvest(Lane& lane, Effort effort) {
   if (everything) {
     lane.slabs.for_each([&](Slab& slab) {
       if (slab.epoch <= completed) {
-        shared.slabs.adopt(slab, lane.slabs);
+        shared.adopt(slab, lane);
       }
     });
   }
