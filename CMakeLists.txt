@@ -19,6 +19,8 @@ endif()
 include(GNUInstallDirs)
 include(cmake/compile_options.cmake)
 include(cmake/cuda.cmake)
+# Kernels would otherwise take the C++ standard, and CMake before 3.25.2 cannot ask nvcc for 20.
+set(CMAKE_CUDA_STANDARD 17)
 
 if(MILLPOND_BUILD_TESTS)
   enable_testing()
