@@ -80,13 +80,17 @@ TEST(SeveralDevices, EachHasItsOwnMemoryAndLimit) {
   EXPECT_EQ(on_two_devices(actions), "");
 }
 
-TEST(SeveralDevices, AStreamOfAnotherDeviceIsRefused) {
+TEST(SeveralDevices, AFreeOnAnotherDevicesStreamWaitsForIt) {
   const auto actions = [](Program& p) {
     const Stream stream = p.create_queue(1).handle;
-    require(allocator().allocate_async(512, 0, stream).error() == Error::InvalidArgument,
-            "allocating is refused");
-    require(BoundStream::bind(cuda_device(0), stream).error() == Error::InvalidArgument,
-            "binding is refused");
+    constexpr size_t kMost = kWorkloadBytes / 4 * 3;
+    const Result<void*> block = allocator().allocate_async(kMost, 0, stream);
+    require(block.ok(), "the stream may be on any device", last_error_message());
+    require(allocator().copy_device_to_device_async(static_cast<char*>(*block) + 256, *block, 256,
+                                                    0, stream) == Error::Ok,
+            "the block can be used there", last_error_message());
+    allocator().deallocate_async(*block, 0, stream);
+    require(p.allocate(nullptr, kMost) != nullptr, "its bytes come back");
   };
   EXPECT_EQ(on_two_devices(actions), "");
 }

@@ -3,7 +3,6 @@
 #include <millpond/log.h>
 
 #include <cstdio>
-#include <cstring>
 
 #include "model/failing_heap.h"
 
@@ -21,15 +20,10 @@ struct ThreadState {
     // Before the library has started the driver there is nothing to read.
     if (cuCtxGetCurrent(&state.context) == CUDA_SUCCESS) {
       must(cuThreadExchangeStreamCaptureMode(&state.mode));
-      state.restore();
+      CUstreamCaptureMode same = state.mode;
+      must(cuThreadExchangeStreamCaptureMode(&same));
     }
     return state;
-  }
-
-  void restore() const {
-    CUstreamCaptureMode exchanged = mode;
-    must(cuThreadExchangeStreamCaptureMode(&exchanged));
-    must(cuCtxSetCurrent(context));
   }
 
   friend bool operator==(const ThreadState&, const ThreadState&) = default;
@@ -37,11 +31,6 @@ struct ThreadState {
   CUcontext context = nullptr;
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 };
-
-bool restores_thread_state(const char* call) {
-  return std::strcmp(call, "cuCtxPopCurrent") == 0 ||
-         std::strcmp(call, "cuThreadExchangeStreamCaptureMode") == 0;
-}
 
 }  // namespace
 
@@ -103,9 +92,6 @@ LibraryCalls::Outcome LibraryCalls::call(MayBlock may_block, const std::function
   fake_cuda::ignore(ignored_ == fake_cuda::Fence::GraphLifetime ? ignored_
                                                                 : fake_cuda::Fence::None);
 
-  if (faulted && restores_thread_state(struck_)) {
-    state.restore();
-  }
   require(state == ThreadState::now(), "a call keeps the thread's context and capture mode");
   require(may_block == MayBlock::Yes || faulted || host_waits() == waits,
           "the call does not block");

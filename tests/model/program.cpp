@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "pool/range.h"
 #include "runtime/introspection.h"
 
 namespace millpond::model {
@@ -48,7 +49,8 @@ bool Program::attempt(MayBlock may_block, const std::function<Error()>& body) {
 }
 
 void Program::start() {
-  call(MayBlock::No, [&] { device_count = millpond::device_count(DeviceType::CUDA); });
+  call(MayBlock::No,
+       [&] { device_count = std::min(most_devices, millpond::device_count(DeviceType::CUDA)); });
   for (int device = 0; device < device_count; ++device) {
     const auto start_pool = [&] { return device_info(cuda_device(device)).error(); };
     require(attempt(MayBlock::No, start_pool) || attempt(MayBlock::No, start_pool),
@@ -72,7 +74,7 @@ void Program::check_device(int device) {
   for (const BlockRef& block : blocks) {
     if (block->device == device) {
       least += block->bytes;
-      most += block->bytes + std::max<size_t>(255, block->bytes / 8);
+      most += block->bytes + std::max<size_t>(block->coarse ? pool::kCell : 255, block->bytes / 8);
     }
   }
   require(least <= stats->live_bytes && stats->live_bytes <= most, "live bytes are those in use");
@@ -122,13 +124,18 @@ void Program::finish() {
   for (size_t i = queues.size(); i-- > 0;) {
     destroy_queue(*queues[i]);
   }
+  check();
+  trim(0);
   library.plan({});
   check();
   for (int device = 0; device < device_count; ++device) {
     // A graph holds its memory until its last launch has run.
-    make_current(device);
     fake_cuda::advance_all();
     set_limit(device, kNoLimit);
+    set_current(device);
+    const BlockRef last = allocate(nullptr, 1);
+    require(last != nullptr, "the pool still works", last_error_message());
+    free(last, nullptr);
     trim(device);
   }
   check();
@@ -138,6 +145,8 @@ void Program::finish() {
   require(left.handles + left.mappings + left.allocations == 0, "no handle or mapping is left");
   require(left.registrations == 0, "all pinned memory is given back");
   require(left.graphs + left.user_objects == 0, "no graph or user object is left");
+  require(left.streams <= (debug_mode_ ? contexts_.size() : 0),
+          "no stream is left but debug mode's");
   require(left.reservations <= contexts_.size(), "each pool keeps at most one reservation");
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <climits>
 #include <map>
 #include <string>
 
@@ -70,6 +71,8 @@ class Program {
   std::vector<Graph> graphs;
   std::vector<Arena> arenas;
   LibraryCalls library;
+  /// The program leaves any devices after these alone.
+  int most_devices = INT_MAX;
   int device_count = 0;
   /// One line for each action that did something.
   std::string history;

@@ -68,6 +68,8 @@ BlockRef Program::allocate(Queue* queue, size_t bytes, size_t alignment, bool ra
   }
 
   BlockRef block = adopt(*result, bytes, alignment, device);
+  block->coarse = alignment > DeviceAllocator::kDefaultAlignment ||
+                  (queue != nullptr && queue->capture != nullptr);
   if (queue == nullptr) {
     fake_cuda::host_write(block->range());
     return block;

@@ -50,6 +50,8 @@ struct Block {
   size_t bytes = 0;
   int device = 0;
   bool live = true;
+  /// Aligned beyond the default, or allocated in a capture: it may be rounded to whole cells.
+  bool coarse = false;
   std::vector<fake_cuda::Extent> extents;
   Uses outside;
   /// The capture under way that has touched the block, and its uses there.

@@ -94,7 +94,7 @@ void arenas(Program& p, size_t device_bytes) {
   }
 }
 
-void copies(Program& p, size_t /*device_bytes*/) {
+void copies(Program& p, size_t device_bytes) {
   Queue& queue = p.create_queue(0);
   const BlockRef pinned = p.allocate_pinned(5000);
   const BlockRef source = p.allocate(nullptr, 5000);
@@ -106,7 +106,7 @@ void copies(Program& p, size_t /*device_bytes*/) {
   p.copy(pinned, target, queue);
   p.free(pinned, nullptr);
   p.check();
-  p.allocate_pinned(size_t{20} << 20);
+  p.allocate_pinned(device_bytes / 2);
 }
 
 }  // namespace
