@@ -25,7 +25,7 @@ TEST_F(Capture, ThePerThreadStreamCanBeCaptured) {
 }
 
 TEST_F(Capture, AHandleRecycledInsideItIsANewBranch) {
-  const Executable graph = instantiate(capture(stream_, [&] {
+  const auto work = [&] {
     use_temporary(stream_, 100);
     const OwnedStream join;
     for (int branch = 0; branch < 3; ++branch) {
@@ -37,8 +37,8 @@ TEST_F(Capture, AHandleRecycledInsideItIsANewBranch) {
       backend().order(fork, join);
     }
     backend().order(join, stream_);
-  }));
-  replay_among_bystanders(graph);
+  };
+  replay_among_bystanders(instantiate(capture(stream_, work, CU_STREAM_CAPTURE_MODE_RELAXED)));
 }
 
 TEST_F(Capture, ItNeverGetsBytesThatEarlierWorkStillUses) {

@@ -46,12 +46,15 @@ TEST_F(Limit, ReservedMemoryNeverPassesItAndMostOfItCanBeUsed) {
       const std::vector<Block> blocks = exhaust(stream_, bytes);
       EXPECT_EQ(stats().limit_bytes, limit);
       EXPECT_LE(stats().peak_reserved_bytes, limit);
-      EXPECT_GE(blocks.size() * bytes, limit * 3 / 4);
+      EXPECT_GE(blocks.size() * bytes, usable_share(limit));
     }
   }
 }
 
-TEST_F(Limit, AllThatIsCachedOrPendingIsUsedBeforeARefusal) {
+using PooledLimit = PooledContract;
+
+TEST_F(PooledLimit, AllThatIsCachedOrPendingIsUsedBeforeARefusal) {
+  ASSERT_OK(set_memory_limit(device(), kLimit));
   for (const Route freed_by : kRoutes) {
     for (const Route taken_by : kRoutes) {
       Client giver(freed_by, stream_);

@@ -73,7 +73,9 @@ class Worker {
   }
 
   void acquire(Block& block) {
-    const size_t bytes = 1 + pick(pick(2) == 0 ? size_t{256} << pick(10) : kMiB << pick(5));
+    // Debug mode writes and reads back every byte of a freed block.
+    const bool small = in_debug_mode() || pick(2) == 0;
+    const size_t bytes = 1 + pick(small ? size_t{256} << pick(10) : kMiB << pick(5));
     const Result<void*> made =
         client_->allocate(bytes, size_t{256} << (pick(8) == 0 ? pick(14) : 0));
     if (made.error() == Error::MemoryAllocationFailed) {

@@ -27,10 +27,8 @@ PoolStats stats() {
 }
 
 bool in_debug_mode() {
-  if (const char* setting = std::getenv("MILLPOND_DEBUG")) {
-    return std::string_view(setting) != "0";
-  }
-  return std::getenv("NV_SANITIZER_INJECTION_PORT_BASE") != nullptr;
+  const char* setting = std::getenv("MILLPOND_DEBUG");
+  return setting != nullptr && std::string_view(setting) != "0";
 }
 
 BoundStream bind(Stream stream) {
@@ -42,7 +40,8 @@ BoundStream bind(Stream stream) {
 void delay(Stream stream) { backend().delay(stream, milliseconds(15)); }
 
 Stall::Stall(Stream stream) {
-  if (in_debug_mode()) {
+  // compute-sanitizer runs one kernel at a time, so a closed gate would hold up every stream.
+  if (in_debug_mode() || std::getenv("NV_SANITIZER_INJECTION_PORT_BASE") != nullptr) {
     delay(stream);
   } else {
     gate_ = backend().close_gate(stream);
