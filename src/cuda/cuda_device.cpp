@@ -8,11 +8,11 @@
 namespace millpond::cuda {
 
 constinit std::array<std::atomic<CudaDevice*>, kMaxDevices> detail::started_devices{};
+constinit std::atomic<int> detail::started_count{0};
 
 namespace {
 
 constinit std::array<Lazy<CudaDevice>, kMaxDevices> devices;
-constinit std::atomic<int> started_count{0};
 
 Result<std::unique_ptr<CudaDevice>> make_device(DeviceIndex index) {
   const Result<pool::Options> options = pool::options_from_environment({DeviceType::CUDA, index});
@@ -29,7 +29,7 @@ Result<std::unique_ptr<CudaDevice>> make_device(DeviceIndex index) {
     MILLPOND_TRY(check(cu.device_total_mem(&total_bytes, device), "cuDeviceTotalMem"));
     MILLPOND_TRY(check(cu.primary_ctx_retain(&context, device), "cuDevicePrimaryCtxRetain"));
     auto made = std::make_unique<CudaDevice>(*options, device, context, total_bytes, name);
-    ++started_count;
+    ++detail::started_count;
     return made;
   });
 }
@@ -79,13 +79,8 @@ Result<CudaDevice*> detail::start_device(DeviceIndex index) noexcept {
   return device;
 }
 
-Result<CudaDevice*> device_holding(const void* pointer, DeviceIndex index) noexcept {
-  CudaDevice* named = started_device(index);
-  if (named != nullptr &&
-      (started_count.load(std::memory_order_relaxed) == 1 || named->pool.may_own(pointer))) {
-    return named;
-  }
-  if (named == nullptr && index != -1) {
+Result<CudaDevice*> detail::search_devices(const void* pointer, DeviceIndex index) noexcept {
+  if (index != -1) {
     MILLPOND_TRY(resolve_index(index).error());
   }
   for (DeviceIndex each = 0; each < kMaxDevices; ++each) {

@@ -35,7 +35,9 @@ inline constexpr DeviceIndex kMaxDevices = 64;
 
 namespace detail {
 extern std::array<std::atomic<CudaDevice*>, kMaxDevices> started_devices;
+extern std::atomic<int> started_count;
 Result<CudaDevice*> start_device(DeviceIndex index) noexcept;
+Result<CudaDevice*> search_devices(const void* pointer, DeviceIndex index) noexcept;
 }  // namespace detail
 
 /// The device, or null if it has not been started or there is none.
@@ -57,7 +59,14 @@ inline Result<CudaDevice*> cuda_device(DeviceIndex index) noexcept {
 Result<DeviceIndex> resolve_index(DeviceIndex index) noexcept;
 
 /// The device whose pool should be asked about a block: that of `index` unless another has it.
-Result<CudaDevice*> device_holding(const void* pointer, DeviceIndex index) noexcept;
+inline Result<CudaDevice*> device_holding(const void* pointer, DeviceIndex index) noexcept {
+  CudaDevice* named = started_device(index);
+  if (named != nullptr && (detail::started_count.load(std::memory_order_relaxed) == 1 ||
+                           named->pool.may_own(pointer))) [[likely]] {
+    return named;
+  }
+  return detail::search_devices(pointer, index);
+}
 
 /// 0 if there is no driver; the thread's last failure then says why.
 DeviceIndex cuda_device_count() noexcept;

@@ -34,6 +34,9 @@ Backing::~Backing() {
 }
 
 std::vector<Range> Backing::gaps() const {
+  if (virtual_pages_ == nullptr) {
+    return {};
+  }
   // A granule is left out, so that no block spans the edge of the zone.
   Address from = slab_zone_.end + kGranule;
   size_t above = reserved_;

@@ -17,12 +17,13 @@ constexpr size_t kMinPool = 16 * kMiB;
 /// Growth this large first asks whether the device has it, rather than fill the device and fail.
 constexpr size_t kLargeGrowth = 256 * kMiB;
 
-// As divisors of peak live bytes: the pool grows freely to the first share over the peak. It earns
-// more, up to the second, as a share of what it has mapped into views, so that a workload which
-// would keep moving pages for ever gets the memory to stop.
+// As divisors of peak live bytes: the pool grows freely to the first share over the peak. A
+// workload that keeps moving pages earns that share again, up to the second, each time it has
+// mapped kPeaksPerRaise times the peak. The steps are coarse, as growth makes the cached views a
+// worse fit.
 constexpr size_t kFreeSlack = 64;
 constexpr size_t kMostSlack = 8;
-constexpr size_t kMappedPerSlack = 1024;
+constexpr size_t kPeaksPerRaise = 64;
 /// Within the most slack, a view that saves less than this share of the peak is not worth its time.
 constexpr size_t kLeastSaving = 192;
 
@@ -48,8 +49,8 @@ size_t Growth::peak_with(size_t size) const {
 
 size_t Growth::allowance(size_t size) const {
   const size_t peak = peak_with(size);
-  const size_t earned = state_.views.bytes_mapped() / kMappedPerSlack;
-  const size_t slack = std::min(peak / kFreeSlack + earned, peak / kMostSlack);
+  const size_t raises = state_.views.bytes_mapped() / kPeaksPerRaise / peak;
+  const size_t slack = std::min(peak / kFreeSlack * (1 + raises), peak / kMostSlack);
   return excess(std::max(peak + slack, kMinPool), state_.backing.reserved());
 }
 
@@ -58,12 +59,13 @@ bool Growth::is_worth_a_view(size_t saving, size_t size) const {
   return saving > (state_.backing.reserved() < peak + peak / kMostSlack ? peak / kLeastSaving : 0);
 }
 
-std::optional<Growth::Step> Growth::for_shape(const Holes& holes, const Shape& shape) const {
+std::optional<Growth::Step> Growth::for_shape(const Holes& holes, std::span<const Range> gaps,
+                                              const Shape& shape) const {
   if (state_.backing.virtual_pages() == nullptr) {
-    return Step{{}, round_up(shape.padded_size() + segment_padding_, kGranule)};
+    return Step{{}, round_up(shape.padded_size(), kGranule) + segment_padding_};
   }
   std::optional<Step> best;
-  for (const Range gap : state_.backing.gaps()) {
+  for (const Range gap : gaps) {
     Range free = gap;
     for (const Range hole : holes.after(gap.start - 1)) {
       if (hole.start > gap.end) {
@@ -80,8 +82,7 @@ std::optional<Growth::Step> Growth::for_shape(const Holes& holes, const Shape& s
   return best;
 }
 
-std::optional<Growth::Step> Growth::anywhere(size_t bytes) const {
-  const std::vector<Range> gaps = state_.backing.gaps();
+std::optional<Growth::Step> Growth::anywhere(std::span<const Range> gaps, size_t bytes) {
   const Range gap = *std::max_element(gaps.begin(), gaps.end(),
                                       [](Range a, Range b) { return a.size() < b.size(); });
   return gap.empty() ? std::nullopt
@@ -92,7 +93,7 @@ Error Growth::grow(Step step, size_t room, size_t request_size) {
   Backing& backing = state_.backing;
   const size_t page = page_size(step.bytes, request_size);
   const bool plain = backing.virtual_pages() == nullptr;
-  size_t bytes = plain ? std::max(step.bytes, page) : round_up(step.bytes, page);
+  size_t bytes = plain ? std::max(step.bytes, page + segment_padding_) : round_up(step.bytes, page);
   bytes = std::min(std::max(bytes, excess(kMinPool, backing.reserved())), room);
   if (bytes >= kLargeGrowth && bytes > state_.pages.headroom()) {
     return fail(Error::MemoryAllocationFailed, "the device is full");
@@ -100,10 +101,10 @@ Error Growth::grow(Step step, size_t room, size_t request_size) {
 
   Range added{step.gap.start, step.gap.start + std::min(bytes, step.gap.size())};
   if (plain) {
-    const Result<Range> segment = backing.add_segment(round_down(bytes, kGranule));
+    const Result<Range> segment = backing.add_segment(bytes);
     MILLPOND_TRY(segment.error());
     added = *segment;
-    segment_padding_ |= added.size() % kGranule != 0 ? kCell : 0;
+    segment_padding_ |= added.size() != bytes ? kCell : 0;
   } else {
     MILLPOND_TRY(backing.add_pages(added, page));
   }

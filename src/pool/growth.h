@@ -31,10 +31,11 @@ class Growth {
   [[nodiscard]] bool is_worth_a_view(size_t saving, size_t size) const;
 
   /// The least growth that gives `shape` a place in one piece.
-  [[nodiscard]] std::optional<Step> for_shape(const Holes& holes, const Shape& shape) const;
+  [[nodiscard]] std::optional<Step> for_shape(const Holes& holes, std::span<const Range> gaps,
+                                              const Shape& shape) const;
 
   /// Growth of up to `bytes`, wherever there are most addresses.
-  [[nodiscard]] std::optional<Step> anywhere(size_t bytes) const;
+  static std::optional<Step> anywhere(std::span<const Range> gaps, size_t bytes);
 
   /// Adds at least the step, and at most `room`, to the shared lane. No lane may be locked.
   Error grow(Step step, size_t room, size_t request_size);

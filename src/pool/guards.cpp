@@ -1,6 +1,8 @@
 #include "pool/guards.h"
 
 #include <algorithm>
+#include <cstring>
+#include <utility>
 #include <vector>
 
 #include "core/failure.h"
@@ -57,9 +59,10 @@ void Guards::check(const Block& block, Range range, uint8_t pattern, const char*
     for (Address start = range.start; start < range.end; start += bytes.size()) {
       bytes.resize(std::min(kReadSize, range.end - start));
       MILLPOND_TRY(state_.pages.read({start, start + bytes.size()}, bytes.data()));
-      const auto changed =
-          std::find_if(bytes.begin(), bytes.end(), [&](uint8_t byte) { return byte != pattern; });
-      if (changed != bytes.end()) {
+      if (bytes[0] != pattern ||
+          std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) != 0) {
+        const auto changed =
+            std::find_if(bytes.begin(), bytes.end(), [&](uint8_t byte) { return byte != pattern; });
         const auto offset = static_cast<ptrdiff_t>(start - block.data.start);
         return fail(Error::InvalidState,
                     "%s: the block of %zu bytes at %p was written at offset %td", fault,

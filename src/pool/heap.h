@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "pool/range.h"
@@ -15,8 +16,9 @@ namespace millpond::pool {
 
 /// A free range and what may still be using it.
 struct FreeBlock : Range {
-  /// Work up to `epoch` may be using the bytes below this; the rest are idle. Blocks are cut from
-  /// the front, so a large idle block stays mostly idle while its front is used again and again.
+  /// Work up to `epoch` may be using the bytes below this, which is never past `end`; the rest are
+  /// idle. Blocks are cut from the front, so a large idle block stays mostly idle while its front
+  /// is used again and again.
   Address dirty_end = 0;
   Epoch epoch = 0;
 
@@ -65,9 +67,11 @@ class Heap {
 
   [[nodiscard]] const FreeBlock& operator[](Index index) const { return nodes_[index]; }
   [[nodiscard]] Index ending_at(Address address) const {
-    return neighbour(address - kCell, address);
+    return neighbour(tags_.get(address - kCell), address);
   }
-  [[nodiscard]] Index starting_at(Address address) const { return neighbour(address, address); }
+  [[nodiscard]] Index starting_at(Address address) const {
+    return neighbour(tags_.get(address), address);
+  }
   [[nodiscard]] size_t bytes() const { return bytes_; }
   [[nodiscard]] LaneId lane() const { return lane_; }
 
@@ -118,8 +122,7 @@ class Heap {
     }
     return range.end == top_ ? kTopBin : size_bin(range.end - range.start);
   }
-  [[nodiscard]] Index neighbour(Address cell, Address boundary) const {
-    const Tag tag = tags_.get(cell);
+  [[nodiscard]] Index neighbour(Tag tag, Address boundary) const {
     return tag.is(Tag::kFree, lane_) && !tags_.starts_segment(boundary) ? tag.node() : kNone;
   }
 
@@ -163,19 +166,22 @@ inline void Heap::link(Index index, unsigned bin) {
   Node& node = nodes_[index];
   node.bin = bin;
   node.previous = kNone;
-  node.next = heads_[bin];
-  nodes_[node.next].previous = index;
-  heads_[bin] = index;
+  const Index next = std::exchange(heads_[bin], index);
+  node.next = next;
+  nodes_[next].previous = index;
   used_bins_[bin / 64] |= uint64_t{1} << (bin % 64);
   used_words_ |= uint64_t{1} << (bin / 64);
 }
 
 inline void Heap::unlink(Index index) {
-  const Node& node = nodes_[index];
-  const unsigned bin = node.bin;
-  nodes_[node.next].previous = node.previous;
-  (node.previous == kNone ? heads_[bin] : nodes_[node.previous].next) = node.next;
-  const uint64_t word = used_bins_[bin / 64] ^= uint64_t{heads_[bin] == kNone} << (bin % 64);
+  Node* const nodes = nodes_.data();
+  const unsigned bin = nodes[index].bin;
+  const Index previous = nodes[index].previous;
+  const Index next = nodes[index].next;
+  nodes[next].previous = previous;
+  *(previous == kNone ? &heads_[bin] : &nodes[previous].next) = next;
+  const bool emptied = (previous | next) == kNone;
+  const uint64_t word = used_bins_[bin / 64] ^= uint64_t{emptied} << (bin % 64);
   used_words_ ^= uint64_t{word == 0} << (bin / 64);
 }
 
@@ -220,42 +226,48 @@ inline Heap::Index Heap::find(size_t size) const {
 inline Address Heap::take_front(Index index, size_t size) {
   Node& node = nodes_[index];
   const Address start = node.start;
-  node.start += size;
+  const Range rest{start + size, node.end};
   bytes_ -= size;
-  if (node.start == node.end) {
-    tags_.set(node.end - kCell, {});
+  if (rest.empty()) {
     recycle(index);
+    tags_.set(rest.end - kCell, {});
   } else {
-    tags_.set(node.start, Tag::free(lane_, index));
+    node.start = rest.start;
     rebin(index);
+    tags_.set(rest.start, Tag::free(lane_, index));
   }
   return start;
 }
 
+// Writes only the tags that change: the far end of a neighbour is usually a cache miss.
 [[gnu::always_inline]] inline const FreeBlock& Heap::insert(FreeBlock block, Epoch completed) {
   if (block.end > top_) [[unlikely]] {
     forget_top();
     top_ = block.end;
   }
   bytes_ += block.end - block.start;
-  const Index left = ending_at(block.start);
-  const Index right = starting_at(block.end);
-  tags_.set(block.start, {});
+  const TagTable::Edges edges = tags_.edges_of(block);
+  const LaneId lane = lane_;
+  const Index left = neighbour(edges.before.get(), block.start);
+  const Index right = neighbour(edges.after.get(), block.end);
+  Node* const nodes = nodes_.data();
 
   if (right != kNone) {
-    const Node& after = nodes_[right];
-    tags_.set(after.start, {});
+    const Node& after = nodes[right];
+    edges.after.set(after.end - after.start == kCell ? Tag::free(lane, right) : Tag{});
     block.end = after.end;
     if (after.epoch > completed && after.dirty_end > after.start) {
       block.dirty_end = after.dirty_end;
       block.epoch = std::max(block.epoch, after.epoch);
     }
   }
+  Index index = right;
   if (left != kNone) {
-    const Node& before = nodes_[left];
-    tags_.set(before.end - kCell, {});
+    const Node& before = nodes[left];
+    edges.first.set({});
+    edges.before.set(before.end - before.start == kCell ? Tag::free(lane, left) : Tag{});
     if (block.epoch <= completed) {
-      block.dirty_end = std::min(before.dirty_end, before.end);
+      block.dirty_end = before.dirty_end;
       block.epoch = before.epoch;
     } else if (before.dirty_end > before.start) {
       block.epoch = std::max(block.epoch, before.epoch);
@@ -263,21 +275,26 @@ inline Address Heap::take_front(Index index, size_t size) {
     block.start = before.start;
     if (right != kNone) {
       recycle(left);
+      tags_.set(block.start, Tag::free(lane, right));
+    } else {
+      index = left;
+      edges.last.set(Tag::free(lane, left));
     }
+  } else if (right != kNone) {
+    edges.first.set(Tag::free(lane, right));
   }
 
-  Index index = right != kNone ? right : left;
+  const unsigned bin = bin_of(block);
   if (index == kNone) {
     index = take_spare();
-    static_cast<FreeBlock&>(nodes_[index]) = block;
-    link(index, bin_of(block));
-  } else {
-    static_cast<FreeBlock&>(nodes_[index]) = block;
-    rebin(index);
+    edges.first.set(Tag::free(lane, index));
+    edges.last.set(Tag::free(lane, index));
+    link(index, bin);
+  } else if (bin != nodes[index].bin) {
+    unlink(index);
+    link(index, bin);
   }
-  tags_.set(block.start, Tag::free(lane_, index));
-  tags_.set(block.end - kCell, Tag::free(lane_, index));
-  return nodes_[index];
+  return static_cast<FreeBlock&>(nodes[index]) = block;
 }
 
 }  // namespace millpond::pool

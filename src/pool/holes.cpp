@@ -4,19 +4,13 @@
 
 namespace millpond::pool {
 
-void Holes::add_neighbours(std::span<Lane* const> lanes, size_t piece, size_t min_size) {
-  const Range range = pieces_[piece].range;
-  for (Lane* lane : lanes) {
-    for (const Heap::Index index :
-         {lane->heap.ending_at(range.start), lane->heap.starting_at(range.end)}) {
-      if (index != Heap::kNone && lane->heap[index].size() < min_size) {
-        pieces_.push_back({lane->heap[index], lane, index});
-      }
-    }
+void Holes::add_if_small(Lane& lane, Heap::Index index, size_t min_size) {
+  if (index != Heap::kNone && lane.heap[index].size() < min_size) {
+    pieces_.push_back({lane.heap[index], &lane, index});
   }
 }
 
-void Holes::gather(std::span<Lane* const> lanes, size_t min_size) {
+void Holes::gather(std::span<Lane* const> lanes, size_t min_size, std::span<const Range> gaps) {
   lanes_.assign(lanes.begin(), lanes.end());
   pieces_.clear();
   ranges_.clear();
@@ -24,9 +18,18 @@ void Holes::gather(std::span<Lane* const> lanes, size_t min_size) {
     lane->heap.for_each(min_size, [&](Heap::Index index) {
       pieces_.push_back({lane->heap[index], lane, index});
     });
+    for (const Range gap : gaps) {
+      if (lane->tags.find(gap.start - kCell).kind() == Tag::kFree) {
+        add_if_small(*lane, lane->heap.ending_at(gap.start), min_size);
+      }
+    }
   }
-  for (size_t piece = 0, large = pieces_.size(); min_size != 0 && piece < large; ++piece) {
-    add_neighbours(lanes, piece, min_size);
+  for (size_t piece = 0, count = min_size != 0 ? pieces_.size() : 0; piece < count; ++piece) {
+    const Range range = pieces_[piece].range;
+    for (Lane* lane : lanes) {
+      add_if_small(*lane, lane->heap.ending_at(range.start), min_size);
+      add_if_small(*lane, lane->heap.starting_at(range.end), min_size);
+    }
   }
   std::sort(pieces_.begin(), pieces_.end(),
             [](const Piece& a, const Piece& b) { return a.range.start < b.range.start; });

@@ -12,8 +12,8 @@ namespace millpond::pool {
 /// `gather` until the last use. One object is reused, so that a warm miss takes no heap.
 class Holes {
  public:
-  /// Blocks under `min_size` are left out, unless they touch a larger one.
-  void gather(std::span<Lane* const> lanes, size_t min_size);
+  /// Blocks under `min_size` are left out, unless they touch a larger one or end at one of `gaps`.
+  void gather(std::span<Lane* const> lanes, size_t min_size, std::span<const Range> gaps = {});
 
   /// Just one block, for `claim`.
   void gather_one(Lane& lane, Heap::Index index);
@@ -38,7 +38,7 @@ class Holes {
     Heap::Index index;
   };
 
-  void add_neighbours(std::span<Lane* const> lanes, size_t piece, size_t min_size);
+  void add_if_small(Lane& lane, Heap::Index index, size_t min_size);
 
   std::vector<Piece> pieces_;
   std::vector<Range> ranges_;

@@ -38,13 +38,14 @@ struct alignas(64) Lane {
     kGraph,     ///< Belongs to a graph arena; its epochs never complete.
   };
 
-  Lane(LaneId lane_id, TagTable& table, const SlabZone& zone, Fences& fences, LiveGauge& gauge)
+  Lane(LaneId lane_id, TagTable& table, const SlabZone& zone, SlabStore& store, Fences& fences,
+       LiveGauge& gauge)
       : id(lane_id),
         tags(table),
         account(gauge),
         timeline(fences),
         heap(table, lane_id, zone.end),
-        slabs(table, heap),
+        slabs(table, heap, store),
         slab_zone(zone) {}
 
   /// A block of the default alignment, or 0. `size` is from 1 to kMaxBlock. Throws std::bad_alloc.

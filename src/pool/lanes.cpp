@@ -34,8 +34,8 @@ Result<Lane*> Lanes::next_spare() {
     }
     // Room for every lane, so that retiring one never throws.
     reserve_more(spares_, id + 1);
-    all_.push_back(
-        std::make_unique<Lane>(static_cast<LaneId>(id), tags_, slab_zone_, fences_, gauge_));
+    all_.push_back(std::make_unique<Lane>(static_cast<LaneId>(id), tags_, slab_zone_, slab_store_,
+                                          fences_, gauge_));
     spares_.push_back(all_.back().get());
     (*chunks_.back())[id % kChunk].store(spares_.back(), std::memory_order_release);
   }

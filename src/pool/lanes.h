@@ -95,6 +95,7 @@ class Lanes {
   const SlabZone& slab_zone_;
   Fences& fences_;
   LiveGauge& gauge_;
+  SlabStore slab_store_;
   std::vector<std::unique_ptr<Chunk>> chunks_;
   std::vector<std::unique_ptr<Lane>> all_;
   std::vector<Lane*> active_;

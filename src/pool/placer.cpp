@@ -139,7 +139,8 @@ Placer::Decision Placer::decide(Request& request) {
       !gap.empty()) {
     return {.step = Growth::Step{gap, gap.size()}};
   }
-  holes_.gather(sources.lanes(), request.frugal ? 0 : kGranule);
+  const std::vector<Range> gaps = state_.backing.gaps();
+  holes_.gather(sources.lanes(), request.frugal ? 0 : kGranule, gaps);
   if (const std::optional<Range> place = holes_.best_fit(shape)) {
     parts_.assign(1, *place);
     return {.address = commit(request, {nullptr, place->start})};
@@ -148,7 +149,7 @@ Placer::Decision Placer::decide(Request& request) {
   const size_t allowance = std::min(growth_.allowance(shape.size), room);
   std::optional<Growth::Step> step;
   if (allowance >= kGranule) {
-    step = growth_.for_shape(holes_, shape);
+    step = growth_.for_shape(holes_, gaps, shape);
     if (step && step->bytes <= allowance) {
       return {.step = step};
     }
@@ -159,7 +160,7 @@ Placer::Decision Placer::decide(Request& request) {
     }
   }
 
-  step = step ? step : growth_.for_shape(holes_, shape);
+  step = step ? step : growth_.for_shape(holes_, gaps, shape);
   const bool can_grow = step && step->bytes <= room;
   if (can_use_view(request)) {
     const size_t shortfall = state_.views.plan(holes_, shape.padded_size(), runs_);
@@ -170,7 +171,7 @@ Placer::Decision Placer::decide(Request& request) {
       }
       return {.step = step && step->gap.size() >= shortfall
                           ? Growth::Step{step->gap, round_up(shortfall, kGranule)}
-                          : growth_.anywhere(shortfall)};
+                          : Growth::anywhere(gaps, shortfall)};
     }
   }
   return {.step = can_grow ? step : std::nullopt};

@@ -146,7 +146,8 @@ inline bool Pool::is_ordinary(size_t& size, size_t alignment) const {
   return true;
 }
 
-inline Result<void*> Pool::allocate(size_t size, size_t alignment, Lane& lane) noexcept {
+[[gnu::always_inline]] inline Result<void*> Pool::allocate(size_t size, size_t alignment,
+                                                           Lane& lane) noexcept {
   if (size_t rounded = size; is_ordinary(rounded, alignment)) [[likely]] {
     const std::lock_guard guard(lane.lock);
     if (lane.announced_captures == 0) [[likely]] {
@@ -158,7 +159,7 @@ inline Result<void*> Pool::allocate(size_t size, size_t alignment, Lane& lane) n
   return allocate_slowly(size, alignment, lane.stream);
 }
 
-inline Error Pool::deallocate(void* pointer, Lane& lane) noexcept {
+[[gnu::always_inline]] inline Error Pool::deallocate(void* pointer, Lane& lane) noexcept {
   state_.tags.prefetch(to_address(pointer));
   if (state_.health.load(std::memory_order_relaxed) == Health::kGood) [[likely]] {
     const std::lock_guard guard(lane.lock);
@@ -170,7 +171,8 @@ inline Error Pool::deallocate(void* pointer, Lane& lane) noexcept {
   return deallocate_slowly(to_address(pointer), lane.stream);
 }
 
-inline Result<void*> Pool::allocate(size_t size, size_t alignment, StreamHandle stream) noexcept {
+[[gnu::always_inline]] inline Result<void*> Pool::allocate(size_t size, size_t alignment,
+                                                           StreamHandle stream) noexcept {
   StreamState seen;
   if (size_t rounded = size; is_ordinary(rounded, alignment) &&
                              state_.fences.inspect(stream, true, seen) == Error::Ok &&
@@ -190,7 +192,7 @@ inline Result<void*> Pool::allocate(size_t size, size_t alignment, StreamHandle 
 // A free does not ask for the stream's id. If the handle has passed to a new stream, the block
 // joins the old one's lane; but every allocation and every seal checks the id, so that lane is
 // never used again, and only a device-wide fence gets the block back.
-inline Error Pool::deallocate(void* pointer, StreamHandle stream) noexcept {
+[[gnu::always_inline]] inline Error Pool::deallocate(void* pointer, StreamHandle stream) noexcept {
   state_.tags.prefetch(to_address(pointer));
   StreamState seen;
   if (pointer != nullptr && state_.health.load(std::memory_order_relaxed) == Health::kGood &&

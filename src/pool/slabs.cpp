@@ -1,21 +1,31 @@
 #include "pool/slabs.h"
 
+#include <mutex>
 #include <utility>
 
 #include "core/failure.h"
 
 namespace millpond::pool {
 
-Slabs::~Slabs() {
-  for_each([](Slab& slab) { delete &slab; });
-  while (spares_ != nullptr) {
-    delete std::exchange(spares_, spares_->next);
+Slab& SlabStore::take() {
+  const std::lock_guard guard(lock_);
+  if (unused_ == nullptr) {
+    for (Slab& slab : batches_.emplace_back()) {
+      slab.next = std::exchange(unused_, &slab);
+    }
   }
+  return *std::exchange(unused_, unused_->next);
+}
+
+void SlabStore::put(Slab& slab) {
+  const std::lock_guard guard(lock_);
+  slab.next = std::exchange(unused_, &slab);
 }
 
 void Slabs::reserve() {
   if (spares_ == nullptr) {
-    spares_ = new Slab;
+    spares_ = &store_.take();
+    spares_->next = nullptr;
     spare_count_ = 1;
   }
 }
@@ -64,7 +74,7 @@ const FreeBlock& Slabs::dissolve(Slab& slab, Epoch completed) {
     slab.next = std::exchange(spares_, &slab);
     ++spare_count_;
   } else {
-    delete &slab;
+    store_.put(slab);
   }
   return heap_.insert(block, completed);
 }

@@ -5,7 +5,9 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <deque>
 
+#include "core/spin_lock.h"
 #include "pool/heap.h"
 #include "pool/size_classes.h"
 
@@ -40,12 +42,24 @@ struct alignas(64) Slab {
   }
 };
 
+/// Owns the Slab objects of a pool, packed so that many share few pages. Thread-safe.
+class SlabStore {
+ public:
+  /// Throws std::bad_alloc.
+  Slab& take();
+  void put(Slab& slab);
+
+ private:
+  SpinLock lock_;
+  Slab* unused_ = nullptr;
+  std::deque<std::array<Slab, 256>> batches_;
+};
+
 /// One lane's slabs with a free slot, by size class. A full slab is found only through its tags.
 /// The lane's lock guards it. Only `reserve` throws.
 class Slabs {
  public:
-  Slabs(TagTable& tags, Heap& heap) : tags_(tags), heap_(heap) {}
-  ~Slabs();
+  Slabs(TagTable& tags, Heap& heap, SlabStore& store) : tags_(tags), heap_(heap), store_(store) {}
   Slabs(const Slabs&) = delete;
   Slabs& operator=(const Slabs&) = delete;
 
@@ -125,6 +139,7 @@ class Slabs {
 
   TagTable& tags_;
   Heap& heap_;
+  SlabStore& store_;
   Slab* spares_ = nullptr;
   unsigned spare_count_ = 0;
   std::array<Slab*, kSizeClasses> heads_{};

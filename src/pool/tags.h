@@ -57,6 +57,22 @@ class Tag {
 /// a free finds its block and its neighbours with no links between lanes.
 class TagTable {
  public:
+  /// The place of one tag.
+  class Slot {
+   public:
+    explicit Slot(std::atomic<uint64_t>& bits) : bits_(&bits) {}
+    [[nodiscard]] Tag get() const { return Tag(bits_->load(std::memory_order_relaxed)); }
+    void set(Tag tag) const { bits_->store(tag.bits_, std::memory_order_relaxed); }
+
+   private:
+    std::atomic<uint64_t>* bits_;
+  };
+
+  /// The first and last cells of a range, and those just outside it.
+  struct Edges {
+    Slot before, first, last, after;
+  };
+
   TagTable();
   ~TagTable();
   TagTable(const TagTable&) = delete;
@@ -84,11 +100,17 @@ class TagTable {
   }
 
   // For covered addresses.
-  [[nodiscard]] Tag get(Address address) const {
-    return Tag(leaf(address).tags[cell(address)].load(std::memory_order_relaxed));
-  }
-  void set(Address address, Tag tag) {
-    leaf(address).tags[cell(address)].store(tag.bits_, std::memory_order_relaxed);
+  [[nodiscard]] Tag get(Address address) const { return slot(address).get(); }
+  void set(Address address, Tag tag) { slot(address).set(tag); }
+  [[nodiscard]] Edges edges_of(Range range) {
+    if (((range.start - kCell) ^ range.end) >> kLeafBits != 0) [[unlikely]] {
+      return {slot(range.start - kCell), slot(range.start), slot(range.end - kCell),
+              slot(range.end)};
+    }
+    auto& tags = leaf(range.start).tags;
+    const size_t first = cell(range.start);
+    const size_t after = cell(range.end);
+    return {Slot(tags[first - 1]), Slot(tags[first]), Slot(tags[after - 1]), Slot(tags[after])};
   }
   void fill(Range range, Tag tag) {
     for (Address at = range.start; at < range.end; at += kCell) {
@@ -120,6 +142,8 @@ class TagTable {
   [[nodiscard]] Leaf& leaf(Address address) const {
     return *root_[address >> kLeafBits].load(std::memory_order_relaxed);
   }
+
+  [[nodiscard]] Slot slot(Address address) const { return Slot(leaf(address).tags[cell(address)]); }
 
   std::atomic<Leaf*>* root_;
   std::atomic<bool> has_segments_{false};
