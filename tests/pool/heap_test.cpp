@@ -1,0 +1,101 @@
+#include "pool/heap.h"
+
+#include <random>
+
+#include "support/checks.h"
+
+namespace millpond::pool {
+namespace {
+
+// The cells straddle two leaves of the tag table.
+constexpr size_t kCells = 96;
+constexpr Address kBase = (Address{1} << 40) - kCells / 2 * kCell;
+
+Range cells(size_t first, size_t count) {
+  return {kBase + first * kCell, kBase + (first + count) * kCell};
+}
+
+struct HeapTest : testing::Test {
+  HeapTest() { tags.cover(cells(0, kCells)); }
+  FreeBlock add(FreeBlock block, Epoch completed = 0) {
+    heap.reserve();
+    return heap.insert(block, completed);
+  }
+
+  TagTable tags;
+  Heap heap{tags, 7, 0};
+};
+
+TEST_F(HeapTest, TakesTheSmallestHoleAndTheTopLast) {
+  add(FreeBlock::idle(cells(0, 9)));
+  add(FreeBlock::idle(cells(10, 5)));
+  add(FreeBlock::idle(cells(20, 4)));
+  EXPECT_EQ(heap[heap.find(4 * kCell)].start, cells(10, 5).start);
+  EXPECT_EQ(heap[heap.find(6 * kCell)].start, cells(0, 9).start);
+  EXPECT_EQ(heap.find(10 * kCell), Heap::kNone);
+}
+
+TEST_F(HeapTest, AFreeAtTheFrontLeavesTheRestIdle) {
+  add(FreeBlock::idle(cells(2, 50)));
+  EXPECT_EQ(add(FreeBlock::pending(cells(0, 2), 3)).dirty(0).size(), 2 * kCell);
+}
+
+TEST_F(HeapTest, NeverMergesAcrossSegmentsOrLanes) {
+  Heap other(tags, 8, 0);
+  other.reserve();
+  other.insert(FreeBlock::idle(cells(0, 4)), 0);
+  tags.mark_segment(cells(8, 1).start, true);
+  add(FreeBlock::idle(cells(8, 4)));
+  EXPECT_EQ(add(FreeBlock::idle(cells(4, 4))).size(), 4 * kCell);
+}
+
+// The model keeps an epoch for each free cell. A merge may make a cell wait longer, never less.
+TEST_F(HeapTest, NoCellEverLosesItsEpoch) {
+  constexpr Epoch kTaken = UINT64_MAX;
+  std::vector<Epoch> model(kCells, kTaken);
+  std::mt19937 random(11);
+  Epoch completed = 0;
+  const auto mark = [&](Range range, Epoch epoch) {
+    std::fill_n(&model[(range.start - kBase) / kCell], range.size() / kCell, epoch);
+  };
+  for (int step = 0; step < 20'000; ++step) {
+    const size_t first = random() % kCells;
+    size_t count = 0;
+    for (const size_t most = 1 + random() % 6;
+         count < most && first + count < kCells && model[first + count] == kTaken;) {
+      ++count;
+    }
+    heap.reserve();
+    if (count != 0) {
+      const Epoch epoch = random() % 3 == 0 ? 0 : completed + random() % 4;
+      const Range range = cells(first, count);
+      add(epoch == 0 ? FreeBlock::idle(range) : FreeBlock::pending(range, epoch), completed);
+      mark(range, epoch);
+    } else if (const size_t size = (1 + random() % 8) * kCell;
+               Heap::Index index = heap.find(size)) {
+      const Address start =
+          heap[index].start + random() % (heap[index].size() - size + 1) / kCell * kCell;
+      if (start == heap[index].start && random() % 2 == 0) {
+        tags.set(heap.take_front(index, size), {});
+      } else {
+        heap.cut(index, {start, start + size});
+      }
+      mark({start, start + size}, kTaken);
+    }
+    completed += random() % 16 == 0 ? 1U : 0U;
+
+    ASSERT_OK(heap.validate());
+    size_t seen = 0;
+    heap.for_each(0, [&](Heap::Index index) {
+      const FreeBlock& block = heap[index];
+      for (Address at = block.start; at < block.end; at += kCell, ++seen) {
+        const Epoch waits_for = at < block.dirty(completed).end ? block.epoch : completed;
+        ASSERT_LE(model[(at - kBase) / kCell], waits_for) << "at step " << step;
+      }
+    });
+    ASSERT_EQ(seen + static_cast<size_t>(std::count(model.begin(), model.end(), kTaken)), kCells);
+  }
+}
+
+}  // namespace
+}  // namespace millpond::pool
