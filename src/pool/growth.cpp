@@ -62,7 +62,8 @@ bool Growth::is_worth_a_view(size_t saving, size_t size) const {
 std::optional<Growth::Step> Growth::for_shape(const Holes& holes, std::span<const Range> gaps,
                                               const Shape& shape) const {
   if (state_.backing.virtual_pages() == nullptr) {
-    return Step{{}, round_up(shape.padded_size(), kGranule) + segment_padding_};
+    const size_t size = shape.padded_size();
+    return Step{{}, std::max(round_up(size, kGranule), size + segment_padding_)};
   }
   std::optional<Step> best;
   for (const Range gap : gaps) {
@@ -93,7 +94,7 @@ Error Growth::grow(Step step, size_t room, size_t request_size) {
   Backing& backing = state_.backing;
   const size_t page = page_size(step.bytes, request_size);
   const bool plain = backing.virtual_pages() == nullptr;
-  size_t bytes = plain ? std::max(step.bytes, page + segment_padding_) : round_up(step.bytes, page);
+  size_t bytes = plain ? std::max(step.bytes, page) : round_up(step.bytes, page);
   bytes = std::min(std::max(bytes, excess(kMinPool, backing.reserved())), room);
   if (bytes >= kLargeGrowth && bytes > state_.pages.headroom()) {
     return fail(Error::MemoryAllocationFailed, "the device is full");

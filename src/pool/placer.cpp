@@ -130,10 +130,10 @@ Address Placer::take_cached(Request& request) {
 
 Placer::Decision Placer::decide(Request& request) {
   const Sources sources(request, state_.lanes.shared());
-  if (const Address address = take_from(sources, request); address != 0) {
+  const Shape shape = shape_of(request);
+  if (const Address address = shape.is_slab ? take_from(sources, request) : 0; address != 0) {
     return {.address = address};
   }
-  const Shape shape = shape_of(request);
   const size_t room = room_for(request);
   if (const Range gap = shape.is_slab && room != 0 ? state_.backing.slab_zone_gap() : Range{};
       !gap.empty()) {
@@ -144,6 +144,10 @@ Placer::Decision Placer::decide(Request& request) {
   if (const std::optional<Range> place = holes_.best_fit(shape)) {
     parts_.assign(1, *place);
     return {.address = commit(request, {nullptr, place->start})};
+  }
+  // Only now, or a block would go into fresh pages and strand the tail that they were to extend.
+  if (const Address address = take_from(sources, request); address != 0) {
+    return {.address = address};
   }
 
   const size_t allowance = std::min(growth_.allowance(shape.size), room);

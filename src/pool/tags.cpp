@@ -2,7 +2,6 @@
 
 #include <sys/mman.h>
 
-#include <cstdlib>
 #include <new>
 
 #include "core/containers.h"
@@ -13,7 +12,7 @@ namespace {
 // Zeroed, and costing memory only where it is touched.
 template <typename T>
 T* map_zeroed(size_t count) {
-  void* memory = mmap(nullptr, round_up(count * sizeof(T), kGranule), PROT_READ | PROT_WRITE,
+  void* memory = mmap(nullptr, count * sizeof(T), PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (memory == MAP_FAILED) {
     throw std::bad_alloc();
@@ -27,9 +26,9 @@ TagTable::TagTable() : root_(map_zeroed<std::atomic<Leaf*>>(kLeaves)) {}
 
 TagTable::~TagTable() {
   for (Leaf* each : leaves_) {
-    munmap(each, round_up(sizeof(Leaf), kGranule));
+    munmap(each, sizeof(Leaf));
   }
-  munmap(root_, round_up(kLeaves * sizeof(*root_), kGranule));
+  munmap(root_, kLeaves * sizeof(*root_));
 }
 
 void TagTable::cover(Range range) {
@@ -41,8 +40,7 @@ void TagTable::cover(Range range) {
     if (root_[index].load(std::memory_order_relaxed) == nullptr) {
       reserve_more(leaves_, 1);
       leaves_.push_back(map_zeroed<Leaf>(1));
-      if (getenv("HUGE"))
-        madvise(leaves_.back(), sizeof(Leaf::tags), MADV_HUGEPAGE);
+      madvise(leaves_.back(), sizeof(Leaf::tags), MADV_HUGEPAGE);
       root_[index].store(leaves_.back(), std::memory_order_release);
     }
   }
