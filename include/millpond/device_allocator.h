@@ -45,7 +45,8 @@ class MILLPOND_API DeviceAllocator {
   [[nodiscard]] virtual DeviceType device_type() const = 0;
 
   /// Returns memory that the caller owns, for work queued on `stream` from now on; another stream
-  /// must first be ordered after this point. Blocks only when memory is short. Legal during
+  /// must first be ordered after this point. Only when memory is short may it block, or make a
+  /// device-wide fence, which breaks a capture that has not used the pool. Legal during
   /// capture, where the memory stays valid for as long as any graph made from that capture.
   virtual Result<void*> allocate_async(size_t nbytes, DeviceIndex index, Stream stream,
                                        size_t alignment = kDefaultAlignment);

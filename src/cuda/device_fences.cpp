@@ -20,7 +20,8 @@ inline Error DeviceFences::ask_driver(CUstream stream, bool with_id, StreamState
   MILLPOND_TRY(check(cu_.stream_is_capturing(stream, &status), "cuStreamIsCapturing"));
   state.capturing = status != CU_STREAM_CAPTURE_STATUS_NONE;
   state.doomed = status == CU_STREAM_CAPTURE_STATUS_INVALIDATED;
-  if (!with_id || state.capturing) {
+  // With several devices a handle may pass to a stream that this device's fence does not cover.
+  if (state.capturing || (!with_id && cu_.device_count == 1)) {
     return Error::Ok;
   }
   unsigned long long id = 0;
@@ -32,7 +33,7 @@ inline Error DeviceFences::ask_driver(CUstream stream, bool with_id, StreamState
 Error DeviceFences::inspect_default(CUstream stream, bool with_id, StreamState& state) const {
   // The legacy stream never captures and never dies.
   if (stream == CU_STREAM_LEGACY) {
-    state = {.key = reinterpret_cast<uintptr_t>(stream)};
+    state = {.key = reinterpret_cast<uintptr_t>(stream), .id = 0};
     return Error::Ok;
   }
   // One handle names a different stream in each thread. Odd, so as to be no real handle.
@@ -85,6 +86,10 @@ Error DeviceFences::record(EventHandle event, CUstream stream) {
 }
 
 Error DeviceFences::record_device(EventHandle event) {
+  const std::lock_guard guard(mutex_);
+  if (finds_capture()) {
+    return fail(Error::InvalidState, "a device-wide fence is not possible during capture");
+  }
   return check(cu_.ctx_record_event(context_, as_event(event)), "cuCtxRecordEvent");
 }
 
@@ -142,10 +147,19 @@ Result<bool> DeviceFences::advance(CUstream stream, pool::CapturePosition& posit
   });
 }
 
+void DeviceFences::announce_captures(int change) {
+  const std::lock_guard guard(mutex_);
+  announced_ += change;
+}
+
 bool DeviceFences::knows_of_capture() {
   const std::lock_guard guard(mutex_);
+  return finds_capture();
+}
+
+bool DeviceFences::finds_capture() {
   std::erase_if(watches_, [](const auto& watch) { return !watch->is_under_way(); });
-  if (!watches_.empty() || announced_.load() != 0) {
+  if (!watches_.empty() || announced_ != 0) {
     return true;
   }
   // The legacy stream shows the capture of any blocking stream, whether it used the pool or not.

@@ -32,17 +32,19 @@ class DeviceFences final : public pool::Fences {
   Result<uint64_t> capture_id(CUstream stream) override;
   Result<std::shared_ptr<pool::CaptureWatch>> watch_capture(CUstream stream) override;
   Result<bool> advance(CUstream stream, pool::CapturePosition& position) override;
-  void announce_captures(int change) override { announced_.fetch_add(change); }
+  void announce_captures(int change) override;
   bool knows_of_capture() override;
 
  private:
+  bool finds_capture();
   Error ask_driver(CUstream stream, bool with_id, pool::StreamState& state) const;
   Error inspect_default(CUstream stream, bool with_id, pool::StreamState& state) const;
 
   const Driver& cu_;
   CUcontext context_;
-  alignas(64) std::atomic<int> announced_{0};
-  std::mutex mutex_;
+  /// Held from the check for captures to the device-wide fence.
+  alignas(64) std::mutex mutex_;
+  int announced_ = 0;
   /// The captures not yet seen to end.
   std::vector<std::shared_ptr<GraphWatch>> watches_;
 };

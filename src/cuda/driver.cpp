@@ -14,7 +14,7 @@ namespace {
 
 using pool::Health;
 
-enum class Stage : uint8_t { kClosed, kOpen, kAbsent };
+enum class Stage : uint8_t { kClosed, kOpening, kOpen, kAbsent };
 
 constinit std::atomic<Stage> stage{Stage::kClosed};
 constinit std::mutex opening;
@@ -78,10 +78,16 @@ Error resolve_all() {
   return error;
 }
 
+[[gnu::constructor]] void notice_forks() {
+  pthread_atfork(nullptr, nullptr, [] {
+    if (stage == Stage::kOpening || stage == Stage::kOpen) {
+      current_health.store(Health::kForked);
+    }
+  });
+}
+
 Error start() {
   MILLPOND_TRY(resolve_all());
-  // From here on, the driver may be unusable in a child.
-  pthread_atfork(nullptr, nullptr, [] { current_health.store(Health::kForked); });
   CUresult result = table.init(0);
   if (result == CUDA_SUCCESS) {
     result = table.device_get_count(&table.device_count);
@@ -102,9 +108,12 @@ Result<const Driver*> open_driver() noexcept {
   if (current_health.load(std::memory_order_relaxed) == Health::kForked) {
     return halt_reason();
   }
-  if (stage.load(std::memory_order_acquire) == Stage::kClosed) {
+  if (stage.load(std::memory_order_acquire) < Stage::kOpen) {
+    // Said before the lock is taken, so that a child never waits for its parent's thread.
+    Stage closed = Stage::kClosed;
+    stage.compare_exchange_strong(closed, Stage::kOpening);
     const std::lock_guard guard(opening);
-    if (stage.load(std::memory_order_relaxed) == Stage::kClosed) {
+    if (stage.load(std::memory_order_relaxed) == Stage::kOpening) {
       const bool opened = start() == Error::Ok;
       if (!opened) {
         std::snprintf(absence.data(), absence.size(), "%s", last_error_message());

@@ -1,6 +1,7 @@
 #include "pool/backing.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/failure.h"
 
@@ -103,12 +104,20 @@ Error Backing::add_pages(Range range, size_t page_size) {
   return error;
 }
 
+void Backing::disuse(Range pages) {
+  for (auto entry = pages_.lower_bound(pages.start);
+       entry != pages_.end() && entry->first < pages.end; ++entry) {
+    if (std::exchange(entry->second.in_use, false) && virtual_pages_ == nullptr) {
+      tags_.mark_segment(entry->first, false);
+    }
+  }
+}
+
 void Backing::abandon(Range range) {
+  disuse(range);
   for (auto entry = pages_.lower_bound(range.start);
        entry != pages_.end() && entry->first < range.end;) {
-    auto& [start, page] = *entry++;
-    page.in_use = false;
-    (void)release(start);
+    (void)release((entry++)->first);
   }
 }
 
@@ -149,7 +158,7 @@ Result<Range> Backing::add_segment(size_t size) {
     return error;
   }
   tags_.mark_segment(usable.start, true);
-  page.marked = page.in_use = true;
+  page.in_use = true;
   return usable;
 }
 
@@ -172,14 +181,11 @@ Error Backing::release(Address address) {
   Page& page = entry->second;
   if (!page.allocation.empty()) {
     MILLPOND_TRY(free_plain(page.allocation));
-    if (page.marked) {
-      tags_.mark_segment(address, false);
-    }
   }
   if (page.mapped) {
     ++calls;
     MILLPOND_TRY(virtual_pages_->unmap({address, address + page.size}));
-    page.mapped = page.in_use = false;
+    page.mapped = false;
   }
   if (page.created) {
     ++calls;
@@ -193,16 +199,27 @@ Error Backing::release(Address address) {
   return Error::Ok;
 }
 
-bool Backing::is_in_use(Address page) const {
-  const auto entry = pages_.find(page);
-  return entry != pages_.end() && entry->second.in_use;
-}
-
-Error Backing::retry_releases() {
-  for (auto entry = pages_.begin(); entry != pages_.end();) {
-    if (const auto& [start, page] = *entry++; !page.in_use) {
-      MILLPOND_TRY(release(start));
+Error Backing::release_unused(std::unique_lock<std::mutex>& lock) {
+  Address from = 0;
+  for (auto entry = pages_.begin(); entry != pages_.end(); entry = pages_.lower_bound(from)) {
+    from = entry->first + 1;
+    if (entry->second.in_use) {
+      continue;
     }
+    if (virtual_pages_ != nullptr) {
+      MILLPOND_TRY(release(entry->first));
+      continue;
+    }
+    auto node = pages_.extract(entry);
+    ++calls;
+    lock.unlock();
+    const Error error = source_.free_segment(node.mapped().allocation);
+    lock.lock();
+    if (error != Error::Ok) {
+      pages_.insert(std::move(node));
+      return error;
+    }
+    reserved_ -= node.mapped().allocation.size();
   }
   return Error::Ok;
 }

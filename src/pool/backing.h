@@ -3,6 +3,7 @@
 #include <millpond/result.h>
 
 #include <map>
+#include <mutex>
 #include <vector>
 
 #include "pool/pages.h"
@@ -22,8 +23,7 @@ class alignas(64) Backing {
     Range allocation;
     bool created = false;
     bool mapped = false;
-    bool marked = false;
-    /// False for a page that a failed call left behind, until `retry_releases` succeeds.
+    /// False for a page that is on its way back to the system.
     bool in_use = false;
   };
 
@@ -57,10 +57,10 @@ class alignas(64) Backing {
   /// The pages that `range` touches.
   [[nodiscard]] Range pages_around(Range range) const;
 
-  /// Gives back an idle page that no view maps. After a failure it is still in use if `is_in_use`.
-  Error release(Address page);
-  [[nodiscard]] bool is_in_use(Address page) const;
-  Error retry_releases();
+  /// Marks idle pages, which no lane has and no view maps, for `release_unused`.
+  void disuse(Range pages);
+  /// Lets go of the pool's mutex while it frees a segment, as that waits for the device.
+  Error release_unused(std::unique_lock<std::mutex>& lock);
 
   // Plain allocations for debug mode, counted as reserved but not as pages.
   Result<Address> allocate_plain(size_t size);
@@ -76,6 +76,7 @@ class alignas(64) Backing {
  private:
   Error create_and_map(Range range, size_t page_size);
 
+  Error release(Address address);
   void update_slab_zone();
 
   Pages& source_;

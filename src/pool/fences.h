@@ -27,10 +27,12 @@ enum class Health : uint8_t {
 
 /// What one look at a raw handle shows.
 struct StreamState {
+  static constexpr uint64_t kUnknownId = UINT64_MAX;
+
   /// Equal for calls on one stream, but passed on to a new stream when that one is destroyed.
   uintptr_t key = 0;
-  /// Never passed on. Valid only if asked for, and outside capture.
-  uint64_t id = 0;
+  /// Never passed on. Known outside capture, if it was asked for.
+  uint64_t id = kUnknownId;
   bool capturing = false;
   /// The capture has failed, and will make no graph.
   bool doomed = false;

@@ -36,6 +36,7 @@ void Lane::give(Heap::Index index, Range part, Lane& to) {
     to.put_idle(part);
   } else {
     to.put(part);
+    to.unfenced_bytes += part.size();
   }
 }
 

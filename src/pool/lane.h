@@ -131,8 +131,12 @@ struct alignas(64) Lane {
   /// The free bytes that are not known to be idle.
   [[nodiscard]] size_t pending_bytes() const;
 
-  /// Whether a thread that is not in a call on the stream may seal it.
-  [[nodiscard]] bool can_seal_from_afar() const { return recordable && announced_captures == 0; }
+  /// Seals the lane, if a thread that is not in a call on its stream may.
+  void seal_from_afar() {
+    if (recordable && announced_captures == 0) {
+      (void)timeline.seal(stream);
+    }
+  }
 
   SpinLock lock;
   Role role = Role::kSpare;

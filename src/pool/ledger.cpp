@@ -5,8 +5,9 @@
 namespace millpond::pool {
 namespace {
 
-FencePoint now_on(Lane& lane) {
+FencePoint now_on(Lane& lane, size_t size) {
   const std::lock_guard guard(lane.lock);
+  lane.unfenced_bytes += size;
   return {&lane, lane.timeline.stamp()};
 }
 
@@ -103,9 +104,9 @@ void Ledger::free_on(Address address, Lane& lane) {
   Record& record = entry->second;
   make_room(record);
   if (record.home != nullptr && record.home->needs_fence) {
-    record.hold.add(now_on(state_.lanes.quarantine()));
+    record.hold.add(now_on(state_.lanes.quarantine(), record.size));
   }
-  record.hold.add(now_on(lane));
+  record.hold.add(now_on(lane, record.size));
   const bool direct = !record.parts.empty() && record.hold.points().size() == 1 &&
                       !record.hold.waits_for_graphs() && !record.has_living_home();
   if (direct) {
@@ -125,7 +126,7 @@ void Ledger::free_in_capture(Address address, const CaptureSite& site) {
   // Real work from before the capture may be using an older block, and no event can be recorded
   // behind that work now.
   if (record.capture != site.capture) {
-    record.hold.add(now_on(state_.lanes.quarantine()));
+    record.hold.add(now_on(state_.lanes.quarantine(), record.size));
     site.arena->needs_fence |= direct;
   }
   record.hold.add(site.arena);
@@ -165,6 +166,34 @@ void Ledger::settle() {
     entry = freed_.erase(entry);
   }
   crowd_ = std::max(kMinCrowd, 2 * freed_.size());
+}
+
+void Ledger::set_aside(Lane& lane, Epoch epoch, size_t wanted) {
+  std::vector<std::pair<Heap::Index, Range>> taken;
+  lane.heap.for_each(0, [&](Heap::Index index) {
+    const FreeBlock& block = lane.heap[index];
+    if (!block.dirty(lane.timeline.completed()).empty() && block.epoch <= epoch) {
+      taken.emplace_back(index, block);
+    }
+  });
+  if (taken.empty()) {
+    return;
+  }
+  if (const auto [index, last] = taken.back(); last.size() >= wanted) {
+    taken.assign(1, {index, {last.end - wanted, last.end}});
+  }
+  Live::node_type entry = blank();
+  Record& record = entry.mapped();
+  record.parts.reserve(taken.size());
+  record.hold.add({&lane, epoch});
+  record.awaited = true;
+  for (const auto& [index, range] : taken) {
+    lane.heap.cut(index, range);
+    state_.tags.set(range.start, Tag::held(range.size()));
+    record.parts.push_back(range);
+    record.size += range.size();
+  }
+  freed_.insert(std::move(entry));
 }
 
 void Ledger::hand_over(Freed::iterator entry, Lane& lane) {

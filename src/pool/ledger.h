@@ -29,6 +29,8 @@ struct Record {
   std::shared_ptr<Arena> home;
   uint64_t capture = 0;
   Hold hold;
+  /// A thread is waiting for these freed bytes to fall idle.
+  bool awaited = false;
 
   [[nodiscard]] bool has_living_home() const { return home != nullptr && !home->released; }
 };
@@ -55,6 +57,11 @@ class Ledger {
 
   /// Gives back each freed block whose hold has ended. Makes no driver call, debug mode aside.
   void settle();
+
+  /// Takes the blocks that are pending up to `epoch` out of a locked lane, before a wait for them.
+  /// Left there, they would merge with its later frees and never be idle. If one block has
+  /// `wanted` bytes, only those are taken, so that the lane's own stream can go on.
+  void set_aside(Lane& lane, Epoch epoch, size_t wanted = SIZE_MAX);
 
   /// Gives a freed block that is made of parts to a lane whose stream now waits for its hold.
   void hand_over(Freed::iterator entry, Lane& lane);

@@ -9,9 +9,10 @@ namespace {
 
 using Effort = Reclaimer::Effort;
 
-/// The quarantine may hold this much, or as much as was ever live, before the pool stops growing
-/// on its account.
-constexpr size_t kQuarantineAllowance = 256 * kMiB;
+/// Once the quarantine holds more than this, and more than was ever live, memory counts as short.
+constexpr size_t kQuarantineAllowance = kGiB;
+/// Other threads may use the memory that a request has just waited for.
+constexpr int kMostRounds = 4;
 
 bool is_settled(const Result<Address>& result) { return !result.ok() || *result != 0; }
 
@@ -24,17 +25,32 @@ Result<Address> MissPath::serve(Request& request, PoolLock& lock) {
     return result;
   }
   request.frugal = true;
-  catch_up(request);
-  reclaimer_.collect(request.lane, Effort::kThorough);
-  result = placer_.place(request);
-  for (const auto source :
-       {&MissPath::behind_streams, &MissPath::behind_declared_uses, &MissPath::after_device}) {
-    if (is_settled(result)) {
+  for (int round = 0; round < kMostRounds; ++round) {
+    for (const auto source : {&MissPath::from_every_lane, &MissPath::behind_streams,
+                              &MissPath::behind_declared_uses, &MissPath::after_device}) {
+      if (result = (this->*source)(request, lock); is_settled(result)) {
+        return result;
+      }
+    }
+    if (is_hopeless(request) || !has_pending_memory(request)) {
       break;
     }
-    result = (this->*source)(request, lock);
   }
   return result;
+}
+
+Result<Address> MissPath::from_every_lane(Request& request, PoolLock& /*lock*/) {
+  catch_up(request);
+  reclaimer_.collect(request.lane, Effort::kThorough);
+  return placer_.place(request);
+}
+
+bool MissPath::has_pending_memory(const Request& request) const {
+  const std::vector<Lane*>& lanes = state_.lanes.active();
+  return !ledger_.freed().empty() || std::any_of(lanes.begin(), lanes.end(), [&](Lane* lane) {
+    const std::lock_guard guard(lane->lock);
+    return lane != request.lane && lane->heap.bytes() != 0;
+  });
 }
 
 bool MissPath::is_hopeless(const Request& request) const {
@@ -58,22 +74,11 @@ void MissPath::catch_up(Request& request) {
   }
 }
 
-void MissPath::bound_quarantine(const Request& request, PoolLock& lock) {
-  const size_t allowance = std::max(kQuarantineAllowance, state_.gauge.peak());
+bool MissPath::quarantine_is_too_large(bool unfenced_only) const {
   Lane& quarantine = state_.lanes.quarantine();
-  std::unique_lock guard(quarantine.lock);
-  if (request.lane != &state_.lanes.shared()) {
-    if (quarantine.unfenced_bytes > allowance) {
-      state_.quarantine_cap.store(allowance / 2, std::memory_order_relaxed);
-    }
-  } else if (quarantine.heap.bytes() > std::max(allowance, kGiB)) {
-    // The host is far ahead of the device. cudaFree would have made it wait long before.
-    const FencePoint point{&quarantine, quarantine.timeline.sealed()};
-    guard.unlock();
-    if (reclaimer_.wait_for(point, lock)) {
-      reclaimer_.collect(request.lane, Effort::kLight);
-    }
-  }
+  const std::lock_guard guard(quarantine.lock);
+  return (unfenced_only ? quarantine.unfenced_bytes : quarantine.heap.bytes()) >
+         std::max(kQuarantineAllowance, state_.gauge.peak());
 }
 
 Result<Address> MissPath::without_waiting(Request& request, PoolLock& lock) {
@@ -83,13 +88,30 @@ Result<Address> MissPath::without_waiting(Request& request, PoolLock& lock) {
   if (const Address address = resumes ? 0 : placer_.take_cached(request); address != 0) {
     return address;
   }
-  if (request.lane == &state_.lanes.shared()) {
+  const bool has_stream = request.lane != &state_.lanes.shared();
+  if (!has_stream || quarantine_is_too_large(true)) {
     reclaimer_.fence_quarantine();
   }
   catch_up(request);
   reclaimer_.collect(request.lane, Effort::kLight);
-  bound_quarantine(request, lock);
+  if (!has_stream && quarantine_is_too_large(false)) {
+    // The host is far ahead of the device. cudaFree would have made it wait long before.
+    if (take_from(state_.lanes.quarantine(), request, lock)) {
+      reclaimer_.collect(request.lane, Effort::kLight);
+    }
+  }
   return placer_.place(request);
+}
+
+// The point's lane is locked.
+bool MissPath::make_stream_wait(StreamHandle stream, FencePoint point) {
+  Timeline& timeline = point.lane->timeline;
+  if (point.epoch <= timeline.completed()) {
+    return true;
+  }
+  const Event event = timeline.event_for(point.epoch);
+  ++timeline.calls;
+  return event != nullptr && state_.fences.wait_on_stream(stream, event.get()) == Error::Ok;
 }
 
 // Makes the requester's stream, or else the host, wait for a point on another stream.
@@ -97,14 +119,8 @@ bool MissPath::order_after(FencePoint point, Request& request, PoolLock& lock) {
   if (request.stream == nullptr) {
     return reclaimer_.wait_for(point, lock);
   }
-  Timeline& timeline = point.lane->timeline;
   const std::lock_guard guard(point.lane->lock);
-  if (point.lane == request.lane || point.epoch <= timeline.completed()) {
-    return true;
-  }
-  const Event event = timeline.event_for(point.epoch);
-  ++timeline.calls;
-  return event != nullptr && state_.fences.wait_on_stream(request.stream, event.get()) == Error::Ok;
+  return point.lane == request.lane || make_stream_wait(request.stream, point);
 }
 
 Result<Address> MissPath::place_after_wait(Request& request) {
@@ -118,22 +134,27 @@ Result<Address> MissPath::place_after_wait(Request& request) {
   return placer_.place(request);
 }
 
-Result<Address> MissPath::borrow_from(Lane& other, Request& request, PoolLock& lock) {
+// Gets the sealed blocks of another lane: behind a wait on the requester's stream, or else idle.
+bool MissPath::take_from(Lane& other, Request& request, PoolLock& lock) {
   std::unique_lock guard(other.lock);
+  other.seal_from_afar();
   const Epoch sealed = other.timeline.sealed();
-  guard.unlock();
-  if (!order_after({&other, sealed}, request, lock)) {
-    return Address{0};
+  if (request.stream == nullptr) {
+    ledger_.set_aside(other, sealed, round_up(request.size + request.alignment, kCell));
+    guard.unlock();
+    return reclaimer_.wait_for({&other, sealed}, lock);
   }
-  if (request.stream != nullptr) {
-    const std::scoped_lock both(other.lock, request.lane->lock);
-    other.heap.for_each(0, [&](Heap::Index index) {
-      if (other.heap[index].dirty(sealed).empty()) {
-        other.give(index, other.heap[index], *request.lane);
-      }
-    });
+  // The lender stays locked, so that no later free merges with the blocks meanwhile.
+  if (!make_stream_wait(request.stream, {&other, sealed})) {
+    return false;
   }
-  return place_after_wait(request);
+  const std::lock_guard own(request.lane->lock);
+  other.heap.for_each(0, [&](Heap::Index index) {
+    if (other.heap[index].dirty(sealed).empty()) {
+      other.give(index, other.heap[index], *request.lane);
+    }
+  });
+  return true;
 }
 
 Result<Address> MissPath::behind_streams(Request& request, PoolLock& lock) {
@@ -167,9 +188,10 @@ Result<Address> MissPath::behind_streams(Request& request, PoolLock& lock) {
     }
   }
   for (const Lender& lender : lenders) {
-    if (const Result<Address> result = borrow_from(*lender.lane, request, lock);
-        is_settled(result)) {
-      return result;
+    if (take_from(*lender.lane, request, lock)) {
+      if (const Result<Address> result = place_after_wait(request); is_settled(result)) {
+        return result;
+      }
     }
   }
   return Address{0};
@@ -179,8 +201,8 @@ Result<Address> MissPath::behind_declared_uses(Request& request, PoolLock& lock)
   Ledger::Freed& freed = ledger_.freed();
   const auto entry = std::find_if(freed.begin(), freed.end(), [&](const auto& each) {
     const Record& record = each.second;
-    return record.size >= request.size && !record.parts.empty() && !record.has_living_home() &&
-           !record.hold.waits_for_graphs();
+    return record.size >= request.size && !record.parts.empty() && !record.awaited &&
+           !record.has_living_home() && !record.hold.waits_for_graphs();
   });
   if (entry == freed.end()) {
     return Address{0};
@@ -209,7 +231,7 @@ Result<Address> MissPath::after_device(Request& request, PoolLock& lock) {
     return result;
   }
   // Idle segments can come back as one, and stale views may be what uses up the addresses.
-  MILLPOND_TRY(reclaimer_.release_idle_pages());
+  MILLPOND_TRY(reclaimer_.release_idle_pages(lock));
   request.device_room = SIZE_MAX;
   request.views_refused = false;
   return placer_.place(request);

@@ -18,15 +18,18 @@ class MissPath {
 
  private:
   Result<Address> without_waiting(Request& request, PoolLock& lock);
+  Result<Address> from_every_lane(Request& request, PoolLock& lock);
   Result<Address> behind_streams(Request& request, PoolLock& lock);
   Result<Address> behind_declared_uses(Request& request, PoolLock& lock);
   Result<Address> after_device(Request& request, PoolLock& lock);
 
   void catch_up(Request& request);
-  void bound_quarantine(const Request& request, PoolLock& lock);
+  [[nodiscard]] bool quarantine_is_too_large(bool unfenced_only) const;
+  [[nodiscard]] bool has_pending_memory(const Request& request) const;
+  bool make_stream_wait(StreamHandle stream, FencePoint point);
   [[nodiscard]] bool is_hopeless(const Request& request) const;
   bool order_after(FencePoint point, Request& request, PoolLock& lock);
-  Result<Address> borrow_from(Lane& other, Request& request, PoolLock& lock);
+  bool take_from(Lane& other, Request& request, PoolLock& lock);
   Result<Address> place_after_wait(Request& request);
 
   State& state_;

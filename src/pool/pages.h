@@ -12,7 +12,8 @@ namespace millpond::pool {
 using PageHandle = uint64_t;
 
 /// The seam through which a pool gets memory. Running out is Error::MemoryAllocationFailed, and a
-/// call that fails changes nothing. The pool makes one call at a time, `discard` aside.
+/// call that fails changes nothing. The pool makes one call at a time, `discard` and `free_segment`
+/// aside.
 class Pages {
  public:
   virtual ~Pages() = default;

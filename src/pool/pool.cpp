@@ -157,9 +157,8 @@ Error Pool::trim(PoolLock& lock) {
   }
   MILLPOND_TRY(reclaimer_.quiesce(lock));
   reclaimer_.collect(nullptr, Reclaimer::Effort::kThorough);
-  state_.quarantine_cap.store(SIZE_MAX, std::memory_order_relaxed);
   state_.views.forget_history();
-  return reclaimer_.release_idle_pages();
+  return reclaimer_.release_idle_pages(lock);
 }
 
 Error Pool::trim() noexcept {
@@ -177,7 +176,7 @@ Error Pool::set_limit(size_t limit) noexcept {
     } else if (uses_virtual_memory() && std::any_of(pages.begin(), pages.end(), is_coarse)) {
       // Only whole pages move, so a tight limit needs fine ones.
       reclaimer_.collect(nullptr, Reclaimer::Effort::kThorough);
-      MILLPOND_TRY(reclaimer_.release_idle_pages());
+      MILLPOND_TRY(reclaimer_.release_idle_pages(lock));
     }
     if (state_.backing.reserved() > limit) {
       return fail(Error::InvalidState,

@@ -189,7 +189,7 @@ inline bool Pool::is_ordinary(size_t& size, size_t alignment) const {
   return allocate_slowly(size, alignment, stream);
 }
 
-// A free does not ask for the stream's id. If the handle has passed to a new stream, the block
+// A free need not ask for the stream's id. If the handle has passed to a new stream, the block
 // joins the old one's lane; but every allocation and every seal checks the id, so that lane is
 // never used again, and only a device-wide fence gets the block back.
 [[gnu::always_inline]] inline Error Pool::deallocate(void* pointer, StreamHandle stream) noexcept {
@@ -199,7 +199,9 @@ inline bool Pool::is_ordinary(size_t& size, size_t alignment) const {
       state_.fences.inspect(stream, false, seen) == Error::Ok && !seen.capturing) [[likely]] {
     if (Lane* lane = state_.lanes.guess(seen.key)) [[likely]] {
       const std::lock_guard guard(lane->lock);
-      if (lane->key == seen.key && (lane->recordable || !lane->seal_policy.is_young()) &&
+      if (lane->key == seen.key &&
+          (seen.id == StreamState::kUnknownId || seen.id == lane->stream_id) &&
+          (lane->recordable || !lane->seal_policy.is_young()) &&
           try_deallocate(*lane, to_address(pointer), stream)) [[likely]] {
         return Error::Ok;
       }

@@ -22,6 +22,8 @@ Error out_of_memory(const OutOfMemoryReport& report, bool pinned) {
   const char* advice = "free memory, or ask for less";
   if (stats.graph_bytes >= report.requested_bytes) {
     advice = "destroy graphs, or let them share a GraphArena";
+  } else if (stats.pending_bytes >= report.requested_bytes) {
+    advice = "pending memory cannot be reclaimed during a capture, so trim before one begins";
   } else if (stats.cached_bytes >= report.requested_bytes) {
     advice = "the cached memory lies between live blocks, so free some of those";
   } else if (limited && report.device_free_bytes >= report.requested_bytes) {

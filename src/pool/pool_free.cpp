@@ -129,7 +129,6 @@ Error Pool::free_by_record(Address address, Lane& lane, StreamHandle stream) {
   ledger_.free_on(address, lane);
 
   std::unique_lock guard(lane.lock);
-  lane.unfenced_bytes += size;
   const size_t threshold = state_.seal_threshold.load(std::memory_order_relaxed);
   const bool deferred = ledger_.freed().size() != waiting;
   if (stream != nullptr && !lane.recordable &&
@@ -164,18 +163,8 @@ Error Pool::deallocate(void* pointer) noexcept {
   if (pointer == nullptr || state_.health.load(std::memory_order_relaxed) == Health::kForked) {
     return Error::Ok;
   }
-  Lane& quarantine = state_.lanes.quarantine();
-  MILLPOND_TRY(catch_host_exhaustion(
-      [&] { return free_on_lane(to_address(pointer), quarantine, nullptr); }));
-  if (const size_t cap = state_.quarantine_cap.load(std::memory_order_relaxed); cap != SIZE_MAX) {
-    const PoolLock lock(state_.mutex);
-    std::unique_lock guard(quarantine.lock);
-    if (quarantine.unfenced_bytes >= cap) {
-      guard.unlock();
-      reclaimer_.fence_quarantine();
-    }
-  }
-  return Error::Ok;
+  return catch_host_exhaustion(
+      [&] { return free_on_lane(to_address(pointer), state_.lanes.quarantine(), nullptr); });
 }
 
 Error Pool::free_on_stream(Address address, StreamHandle stream, bool& may_quarantine) {

@@ -18,12 +18,6 @@ uint64_t allocations_of(const Lane& lane) {
   return lane.allocations.load(std::memory_order_relaxed);
 }
 
-void seal_from_afar(Lane& lane) {
-  if (lane.can_seal_from_afar()) {
-    (void)lane.timeline.seal(lane.stream);
-  }
-}
-
 }  // namespace
 
 void Reclaimer::choose_lanes(const Lane* taker, Effort effort) {
@@ -122,7 +116,7 @@ void Reclaimer::collect(const Lane* taker, Effort effort) {
   choose_lanes(taker, effort);
   for (Lane* lane : chosen_) {
     std::unique_lock guard(lane->lock);
-    seal_from_afar(*lane);
+    lane->seal_from_afar();
     lane->timeline.poll();
     if (!lane->strays.empty()) {
       guard.unlock();
@@ -171,7 +165,7 @@ bool Reclaimer::wait_for(FencePoint point, PoolLock& lock) {
   Lane& lane = *point.lane;
   std::unique_lock guard(lane.lock);
   if (point.epoch > lane.timeline.sealed()) {
-    seal_from_afar(lane);
+    lane.seal_from_afar();
   }
   const Event event = lane.timeline.event_for(point.epoch);
   if (event == nullptr) {
@@ -193,22 +187,28 @@ Error Reclaimer::quiesce(PoolLock& lock) {
   graphs_.release_unused();
   std::vector<FencePoint> sealed;
   std::vector<FencePoint> unsealed;
+  const bool can_fence = !state_.fences.knows_of_capture();
   for (Lane* lane : state_.lanes.active()) {
     const std::lock_guard guard(lane->lock);
-    seal_from_afar(*lane);
+    lane->seal_from_afar();
+    const bool covered = can_fence && lane->timeline.domain() == nullptr;
+    ledger_.set_aside(*lane, covered ? lane->timeline.newest() : lane->timeline.sealed());
     if (lane->timeline.sealed() > lane->timeline.completed()) {
       sealed.push_back({lane, lane->timeline.sealed()});
     }
-    if (lane->timeline.needs_seal() && lane->timeline.domain() == nullptr) {
+    if (lane->timeline.needs_seal() && covered) {
       unsealed.push_back({lane, lane->timeline.close()});
     }
   }
 
   Lane& quarantine = state_.lanes.quarantine();
-  if (!unsealed.empty() && !state_.fences.knows_of_capture()) {
+  if (!unsealed.empty()) {
     std::unique_lock guard(quarantine.lock);
     const FencePoint device{&quarantine, quarantine.timeline.stamp()};
-    MILLPOND_TRY(quarantine.timeline.seal(nullptr));
+    if (const Error error = quarantine.timeline.seal(nullptr); error != Error::Ok) {
+      // A capture may have been announced since the check above.
+      return state_.fences.knows_of_capture() ? Error::Ok : error;
+    }
     quarantine.unfenced_bytes = 0;
     guard.unlock();
     if (!wait_for(device, lock)) {
@@ -227,44 +227,36 @@ Error Reclaimer::quiesce(PoolLock& lock) {
   return Error::Ok;
 }
 
-Error Reclaimer::release_idle_pages() {
-  Backing& backing = state_.backing;
-  MILLPOND_TRY(guards_.flush(0));
-  // Freeing a plain allocation waits for the whole device, which a capture forbids.
-  if (backing.virtual_pages() == nullptr && state_.fences.knows_of_capture()) {
-    return Error::Ok;
-  }
-  MILLPOND_TRY(backing.retry_releases());
-  MILLPOND_TRY(state_.views.clear());
-
+Error Reclaimer::take_idle_pages() {
   Lane& shared = state_.lanes.shared();
   const std::lock_guard guard(shared.lock);
   std::vector<Range> idle;
-  std::map<Address, Heap::Index> blocks;
+  std::vector<Heap::Index> blocks;
   shared.heap.for_each(0, [&](Heap::Index index) {
-    if (const Range pages = backing.whole_pages_in(shared.heap[index]); !pages.empty()) {
+    if (const Range pages = state_.backing.whole_pages_in(shared.heap[index]); !pages.empty()) {
       idle.push_back(pages);
-      blocks.emplace(pages.start, index);
+      blocks.push_back(index);
     }
   });
-  std::sort(idle.begin(), idle.end(), [](Range a, Range b) { return a.start < b.start; });
   MILLPOND_TRY(state_.views.unmap_aliases(idle));
-
-  Error error = Error::Ok;
-  for (const Range pages : idle) {
-    shared.heap.reserve(2);
-    shared.heap.cut(blocks.at(pages.start), pages);
-    Range kept = pages;
-    while (!kept.empty() && error == Error::Ok) {
-      const Range page = backing.pages_around({kept.start, kept.start + 1});
-      error = backing.release(page.start);
-      kept.start = backing.is_in_use(page.start) ? page.start : page.end;
-    }
-    if (!kept.empty()) {
-      shared.put_idle(kept);
-    }
+  shared.heap.reserve(idle.size());
+  for (size_t i = 0; i < idle.size(); ++i) {
+    shared.heap.cut(blocks[i], idle[i]);
+    state_.backing.disuse(idle[i]);
   }
   shared.heap.forget_top();
+  return Error::Ok;
+}
+
+Error Reclaimer::release_idle_pages(PoolLock& lock) {
+  MILLPOND_TRY(guards_.flush(0));
+  // Freeing a plain allocation waits for the whole device, which a capture forbids.
+  if (state_.backing.virtual_pages() == nullptr && state_.fences.knows_of_capture()) {
+    return Error::Ok;
+  }
+  MILLPOND_TRY(state_.views.clear());
+  MILLPOND_TRY(take_idle_pages());
+  const Error error = state_.backing.release_unused(lock);
   state_.update_seal_threshold();
   return error;
 }

@@ -40,10 +40,11 @@ class Reclaimer {
   Error quiesce(PoolLock& lock);
 
   /// Gives the shared lane's whole pages back to the system.
-  Error release_idle_pages();
+  Error release_idle_pages(PoolLock& lock);
 
  private:
   void choose_lanes(const Lane* taker, Effort effort);
+  Error take_idle_pages();
   void harvest(Lane& lane, Effort effort);
 
   State& state_;

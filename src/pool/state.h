@@ -40,9 +40,6 @@ struct State {
   std::atomic<size_t> seal_threshold{kGranule};
   /// Set when so many slots or records wait in the quarantine that it should be fenced early.
   std::atomic<bool> quarantine_is_crowded{false};
-  /// A stream-less free fences the quarantine at this size. Only set in a program whose streams
-  /// would otherwise grow the pool for ever, as they may not make that fence themselves.
-  std::atomic<size_t> quarantine_cap{SIZE_MAX};
   TagTable tags;
   LiveGauge gauge;
   Backing backing;

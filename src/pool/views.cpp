@@ -184,7 +184,8 @@ Error Views::clear() {
   return destroy_retired();
 }
 
-Error Views::unmap_aliases(std::span<const Range> idle) {
+Error Views::unmap_aliases(std::vector<Range> idle) {
+  std::sort(idle.begin(), idle.end(), [](Range a, Range b) { return a.start < b.start; });
   for (View& view : views_) {
     for (View::Alias& alias : view.aliases) {
       const auto range = std::partition_point(

@@ -58,8 +58,8 @@ class Views {
   /// Retires every view, and removes those that nothing uses.
   Error clear();
 
-  /// After `clear`, unmaps every alias of the pages in `idle`, which is sorted.
-  Error unmap_aliases(std::span<const Range> idle);
+  /// After `clear`, unmaps every alias of the pages in `idle`.
+  Error unmap_aliases(std::vector<Range> idle);
 
   void forget_history() { bytes_mapped_ = 0; }
   /// Bytes mapped into views since `forget_history`.

@@ -195,5 +195,25 @@ TEST_F(PooledCapture, ABrokenOneGivesItsMemoryBack) {
   use_temporary(stream_, kMiB);
 }
 
+TEST_F(PooledCapture, FreesWithNoStreamBreakNoneAndDoNotGrowThePoolForEver) {
+  for (int round = 0; round < 40; ++round) {
+    Block block(stream_, 64 * kMiB);
+    capture(other_, [&] { block.free(); });
+  }
+  EXPECT_LE(stats().peak_reserved_bytes, kGiB + 256 * kMiB);
+}
+
+TEST_F(PooledCapture, OutsideBlocksFreedInManyDoNotGrowThePoolForEver) {
+  for (int round = 0; round < 40; ++round) {
+    Block block(stream_, 64 * kMiB);
+    capture(stream_, [&] { block.free(stream_); });
+    backend().synchronize_device();
+    while (stats().graph_bytes != 0) {
+      std::this_thread::yield();
+    }
+  }
+  EXPECT_LE(stats().peak_reserved_bytes, kGiB + 256 * kMiB);
+}
+
 }  // namespace
 }  // namespace millpond::test

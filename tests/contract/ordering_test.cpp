@@ -1,3 +1,4 @@
+#include <atomic>
 #include <cstring>
 #include <thread>
 
@@ -184,6 +185,33 @@ TEST_F(ShortOfMemory, TheStreamWaitsAndTheHostDoesNot) {
   const OwnedStream third;
   use_temporary(third, 17 * kMiB);
   use_temporary(third, 30 * kMiB);
+}
+
+// Each small free merges with the large pending block, and would make it pending again.
+TEST_F(ShortOfMemory, ABusyStreamCannotKeepWhatItFreedEarlier) {
+  ASSERT_OK(set_memory_limit(device(), 64 * kMiB));
+  for (int round = 0; round < 24; ++round) {
+    Client busy(round % 2 == 0 ? Route::Bound : Route::Raw, other_);
+    ASSERT_OK(trim(device()));
+    busy.deallocate(*busy.allocate(64 * kMiB));
+    std::atomic<int> turns{0};
+    std::atomic<bool> stop{false};
+    std::thread thread([&] {
+      backend().enter_thread();
+      for (; !stop; ++turns) {
+        Block block = busy.take(128 * kKiB);
+        block.fill(other_);
+        busy.give_back(block);
+        std::this_thread::yield();
+      }
+    });
+    while (turns < 10) {
+      std::this_thread::yield();
+    }
+    const Block taken = Client(kRoutes[static_cast<size_t>(round) % 3], stream_).take(16 * kMiB);
+    stop = true;
+    thread.join();
+  }
 }
 
 }  // namespace

@@ -95,6 +95,26 @@ TEST(SeveralDevices, AFreeOnAnotherDevicesStreamWaitsForIt) {
   EXPECT_EQ(on_two_devices(actions), "");
 }
 
+TEST(SeveralDevices, AHandleMayPassToAStreamOfAnother) {
+  const auto actions = [](Program& p) {
+    Queue& first = p.create_queue(0);
+    const Stream handle = first.handle;
+    // Enough frees that the stream no longer records an event for each.
+    for (int round = 0; round < 400; ++round) {
+      allocator().deallocate_async(*allocator().allocate_async(256, 0, handle), 0, handle);
+    }
+    char* block = static_cast<char*>(*allocator().allocate(size_t{4} << 20, 0));
+    p.destroy_queue(first);
+    require(p.create_queue(1).handle == handle.handle(), "the handle is reused");
+    require(
+        allocator().copy_device_to_device_async(block + 256, block, 256, 0, handle) == Error::Ok,
+        "the block can be used there", last_error_message());
+    allocator().deallocate_async(block, 0, handle);
+    p.trim(0);
+  };
+  EXPECT_EQ(on_two_devices(actions), "");
+}
+
 TEST(SeveralDevices, PinnedMemoryWaitsForCopiesOnAnyOfThem) {
   const auto actions = [](Program& p) {
     Queue& queue = p.create_queue(1);
