@@ -17,6 +17,7 @@ constexpr std::array kRoster = {
     Entrant{.name = kBound, .start = start_bound},
     Entrant{.name = kRaw, .start = start_raw},
     Entrant{.name = kBuffer, .start = start_buffer},
+    Entrant{.name = kCopies},
     Entrant{.name = kCudaMalloc, .module = "cuda", .entry = "prepare_cuda_malloc"},
     Entrant{.name = kCudaMallocAsync, .module = "cuda", .entry = "prepare_cuda_malloc_async"},
     Entrant{.name = kTorch,
@@ -44,6 +45,15 @@ std::filesystem::path module_path(const Entrant& peer) {
       .replace_filename(std::string("millpond_bench_") + peer.module + ".so");
 }
 
+void* load_entry(const Entrant& peer, const char* name) {
+  void* module = dlopen(module_path(peer).c_str(), RTLD_NOW);
+  void* entry = module != nullptr ? dlsym(module, name) : nullptr;
+  if (entry == nullptr) {
+    throw std::runtime_error(dlerror());
+  }
+  return entry;
+}
+
 }  // namespace
 
 std::span<const Entrant> roster() { return kRoster; }
@@ -62,8 +72,9 @@ Leader fastest_peer(const std::function<double(std::string_view)>& speed_of) {
 bool is_millpond(std::string_view name) { return entrant_named(name).module == nullptr; }
 
 bool is_present(const Entrant& entrant, Device device) {
-  return entrant.module == nullptr ||
-         (!device.is_cpu() && std::filesystem::exists(module_path(entrant)));
+  const Entrant& needed = entrant.name == kCopies ? entrant_named(kCudaMalloc) : entrant;
+  return needed.module == nullptr ||
+         (!device.is_cpu() && std::filesystem::exists(module_path(needed)));
 }
 
 // NOLINTBEGIN(concurrency-mt-unsafe): the program has started no thread yet.
@@ -76,13 +87,12 @@ Start prepare(std::string_view name) {
     setenv("PYTORCH_CUDA_ALLOC_CONF", entrant.torch_settings, 1);
     unsetenv("PYTORCH_ALLOC_CONF");
   }
-  void* module = dlopen(module_path(entrant).c_str(), RTLD_NOW);
-  void* entry = module != nullptr ? dlsym(module, entrant.entry) : nullptr;
-  if (entry == nullptr) {
-    throw std::runtime_error(dlerror());
-  }
-  return reinterpret_cast<Prepare>(entry)();
+  return reinterpret_cast<Prepare>(load_entry(entrant, entrant.entry))();
 }
 // NOLINTEND(concurrency-mt-unsafe)
+
+const CudaRuntimeCalls& prepare_cuda_runtime() {
+  return *reinterpret_cast<PrepareCalls>(load_entry(entrant_named(kCudaMalloc), "prepare_calls"))();
+}
 
 }  // namespace millpond::bench

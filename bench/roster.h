@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "contender.h"
+#include "cuda_runtime_calls.h"
 
 namespace millpond::bench {
 
@@ -24,6 +25,8 @@ struct Entrant {
 inline constexpr std::string_view kBound = "millpond-bound";
 inline constexpr std::string_view kRaw = "millpond-raw";
 inline constexpr std::string_view kBuffer = "millpond-buffer";
+/// Millpond's copies and pinned memory, with the CUDA runtime's in the same process.
+inline constexpr std::string_view kCopies = "millpond-copies";
 inline constexpr std::string_view kCudaMalloc = "cudaMalloc";
 inline constexpr std::string_view kCudaMallocAsync = "cudaMallocAsync";
 inline constexpr std::string_view kTorch = "torch";
@@ -53,5 +56,8 @@ bool is_present(const Entrant& entrant, Device device);
 /// Loads the entrant's module, if it has one. Call before starting threads: it sets variables in
 /// the environment.
 Start prepare(std::string_view name);
+
+/// Loads the CUDA runtime's module, and starts the runtime.
+const CudaRuntimeCalls& prepare_cuda_runtime();
 
 }  // namespace millpond::bench

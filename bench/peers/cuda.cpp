@@ -1,6 +1,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "cuda_runtime_calls.h"
 #include "peer.h"
 
 namespace millpond::bench {
@@ -51,7 +52,45 @@ class CudaMallocAsync {
   cudaMemPool_t pool_ = nullptr;
 };
 
+void copy(void* dst, const void* src, size_t bytes, Direction direction) {
+  const bool to_device = direction == Direction::ToDevice;
+  check(cudaMemcpy(dst, src, bytes, to_device ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost));
+}
+
+void wait_for_legacy_stream() { check(cudaStreamSynchronize(cudaStreamLegacy)); }
+
+void clear(void* data, size_t bytes) {
+  check(cudaMemset(data, 0, bytes));
+  wait_for_legacy_stream();
+}
+
+void* allocate_host(size_t bytes) {
+  void* data = nullptr;
+  check(cudaMallocHost(&data, bytes));
+  return data;
+}
+
+void free_host(void* data) { check(cudaFreeHost(data)); }
+
+bool is_pinned(const void* data) {
+  cudaPointerAttributes attributes{};
+  check(cudaPointerGetAttributes(&attributes, data));
+  return attributes.type == cudaMemoryTypeHost;
+}
+
+constexpr CudaRuntimeCalls kCalls = {.copy = copy,
+                                     .wait = wait_for_legacy_stream,
+                                     .clear = clear,
+                                     .allocate_host = allocate_host,
+                                     .free_host = free_host,
+                                     .is_pinned = is_pinned};
+
 }  // namespace
+
+MILLPOND_BENCH_ENTRY const CudaRuntimeCalls* prepare_calls() {
+  start_runtime();
+  return &kCalls;
+}
 
 MILLPOND_BENCH_ENTRY Start prepare_cuda_malloc() {
   start_runtime();

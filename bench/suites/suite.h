@@ -22,9 +22,15 @@ extern const Suite kLimitSuite;
 extern const Suite kBufferSuite;
 extern const Suite kChurnSuite;
 extern const Suite kScalingSuite;
+extern const Suite kCopySuite;
+extern const Suite kTwoCoreCopySuite;
+extern const Suite kBatchSuite;
+extern const Suite kFileSuite;
+extern const Suite kPinnedSuite;
 
-inline constexpr std::array kSuites = {&kTraceSuite, &kLimitSuite, &kBufferSuite, &kChurnSuite,
-                                       &kScalingSuite};
+inline constexpr std::array kSuites = {
+    &kTraceSuite, &kLimitSuite,       &kBufferSuite, &kChurnSuite, &kScalingSuite,
+    &kCopySuite,  &kTwoCoreCopySuite, &kBatchSuite,  &kFileSuite,  &kPinnedSuite};
 
 inline double ratio(size_t a, size_t b) { return static_cast<double>(a) / static_cast<double>(b); }
 
