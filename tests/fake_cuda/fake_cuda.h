@@ -6,7 +6,8 @@
 // Device memory is real host memory at the device address, so a kernel's body can work on it.
 // Queued work runs only when a host wait needs it or the test says so. An oracle checks each access
 // as it is queued, by order and not by timing: two accesses to the same physical bytes, one of them
-// a write, need a chain of streams, events or host waits between them.
+// a write, need a chain of streams, events or host waits between them. Pinned bytes that change
+// between the queueing and the running of a copy or a kernel's body are a race as well.
 
 #include <cuda.h>
 

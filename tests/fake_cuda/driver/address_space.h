@@ -73,6 +73,9 @@ struct Piece {
 /// Empty unless all of the range is mapped.
 std::vector<Piece> pieces_of(Range range);
 
+/// The reservation from cuMemAddressReserve that holds `address`; empty if there is none.
+Range reservation_at(uintptr_t address);
+
 /// Whether the range lies within one reservation from cuMemAddressReserve.
 bool is_reserved(uintptr_t start, size_t bytes);
 

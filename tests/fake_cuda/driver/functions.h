@@ -61,6 +61,9 @@
   X(cuMemMap, 10020, kAny)                          \
   X(cuMemUnmap, 10020, kAny)                        \
   X(cuMemSetAccess, 10020, kAny)                    \
+  X(cuModuleLoadData, 2000, kAny)                   \
+  X(cuModuleGetFunction, 2000, kAny)                \
+  X(cuLaunchKernel, 4000, kAny)                     \
   X(cuMemcpy, 4000, kAny)                           \
   X(cuMemcpyHtoD, 3020, kAny)                       \
   X(cuMemcpyDtoH, 3020, kAny)                       \

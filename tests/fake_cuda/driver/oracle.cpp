@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
+#include <string_view>
 
 #include "fake_cuda/driver/address_space.h"
 
@@ -26,6 +28,8 @@ struct Histories : std::map<uint64_t, History> {
 struct Access {
   Piece piece;
   bool writes = false;
+  /// Of pinned bytes that nothing may change before the access runs.
+  std::optional<size_t> checksum = std::nullopt;
 };
 
 void report_race(const Access& access, Point now, const char* earlier_kind, Point earlier) {
@@ -91,6 +95,37 @@ bool resolve(Range range, bool writes, DeviceSet devices, std::vector<Access>& a
   return true;
 }
 
+size_t checksum_of(const Piece& piece) {
+  const auto* start = static_cast<const char*>(as_pointer(piece.address));
+  return std::hash<std::string_view>{}({start, piece.extent.bytes});
+}
+
+bool awaits_a_write(Extent extent) {
+  const auto& histories = immortal<Histories>();
+  return std::any_of(std::prev(histories.upper_bound(extent.start)),
+                     histories.lower_bound(extent.start + extent.bytes),
+                     [](const auto& entry) { return !Marker{}.follows(entry.second.write); });
+}
+
+/// The library does not declare its own writes to pinned memory, so they are found by their effect.
+void take_checksums(std::vector<Access>& accesses) {
+  for (Access& access : accesses) {
+    if (access.piece.mapping->origin == Origin::Register && !awaits_a_write(access.piece.extent)) {
+      access.checksum = checksum_of(access.piece);
+    }
+  }
+}
+
+void compare_checksums(const std::vector<Access>& accesses) {
+  for (const Access& access : accesses) {
+    if (access.checksum && *access.checksum != checksum_of(access.piece)) {
+      violation("race: %zu pinned bytes at %#zx changed under queued work",
+                access.piece.extent.bytes, access.piece.address);
+      return;
+    }
+  }
+}
+
 void host_access(Range range, bool writes) {
   const Lock lock;
   std::vector<Access> accesses;
@@ -112,12 +147,16 @@ void submit(const Work& work, int device, Timeline timeline, Marker& tail) {
   for (const Range range : work.writes) {
     resolved = resolve(range, true, devices, accesses) && resolved;
   }
+  if (resolved && work.body && !config().concurrent) {
+    take_checksums(accesses);
+  }
   // A body that would fault is skipped, so that the test lives to read the violation.
   const Point now = tail.append(timeline, [accesses, body = resolved ? work.body : nullptr] {
     const auto mapped = [](const Access& access) {
       return access.piece.mapping->memory != nullptr;
     };
     if (body && std::all_of(accesses.begin(), accesses.end(), mapped)) {
+      compare_checksums(accesses);
       body();
     }
   });

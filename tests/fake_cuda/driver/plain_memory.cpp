@@ -37,6 +37,10 @@ void get_attribute(void* data, CUpointer_attribute attribute, const Mapping* map
   const bool known = mapping != nullptr;
   const int device = known ? mapping->memory->device() : CU_DEVICE_INVALID;
   const unsigned type = device == kHost ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+  const Range mapped = known ? Range{as_pointer(mapping->start), mapping->bytes} : Range{};
+  // For virtual memory the range is the whole reservation, mapped or not.
+  const Range range =
+      known && mapping->origin == Origin::Map ? reservation_at(mapping->start) : mapped;
   switch (attribute) {
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
       return store(data, known ? type : 0U);
@@ -45,9 +49,13 @@ void get_attribute(void* data, CUpointer_attribute attribute, const Mapping* map
     case CU_POINTER_ATTRIBUTE_IS_MANAGED:
       return store(data, 0U);
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
-      return store<CUdeviceptr>(data, known ? mapping->start : 0);
+      return store<CUdeviceptr>(data, as_address(range.start));
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
-      return store<size_t>(data, known ? mapping->bytes : 0);
+      return store(data, range.bytes);
+    case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
+      return store<CUdeviceptr>(data, as_address(mapped.start));
+    case CU_POINTER_ATTRIBUTE_MAPPING_SIZE:
+      return store(data, mapped.bytes);
     default:
       throw Refusal{CUDA_ERROR_NOT_SUPPORTED};
   }

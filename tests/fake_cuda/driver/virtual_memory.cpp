@@ -56,11 +56,20 @@ std::vector<Piece> whole_mappings(uintptr_t start, size_t bytes) {
 
 }  // namespace
 
-bool is_reserved(uintptr_t start, size_t bytes) {
+Range reservation_at(uintptr_t address) {
   const auto& reservations = immortal<Reservations>();
-  const auto next = reservations.upper_bound(start);
-  return next != reservations.begin() &&
-         start + bytes <= std::prev(next)->first + std::prev(next)->second;
+  const auto next = reservations.upper_bound(address);
+  if (next == reservations.begin()) {
+    return {};
+  }
+  const auto [start, bytes] = *std::prev(next);
+  return address - start < bytes ? Range{as_pointer(start), bytes} : Range{};
+}
+
+bool is_reserved(uintptr_t start, size_t bytes) {
+  const Range reservation = reservation_at(start);
+  return reservation.bytes != 0 &&
+         bytes <= reservation.bytes - (start - as_address(reservation.start));
 }
 
 }  // namespace fake_cuda

@@ -46,6 +46,20 @@ TEST_F(FakeOrder, WorkThatHasRunStillRacesUntilTheHostLearnsIt) {
   host_write(block());
 }
 
+TEST_F(FakeOrder, AnUndeclaredWriteToPinnedMemoryUnderACopyRaces) {
+  std::vector<char> host(1024, 1);
+  EXPECT_CU(cuMemHostRegister(host.data(), host.size(), 0));
+  EXPECT_CU(cuMemcpyDtoHAsync(host.data(), address_, host.size(), first_));
+  EXPECT_CU(cuMemcpyHtoDAsync(address_, host.data(), host.size(), first_));
+  EXPECT_CU(cuStreamSynchronize(first_));
+  EXPECT_EQ(verdict(), "");
+  EXPECT_CU(cuMemcpyHtoDAsync(address_, host.data(), host.size(), first_));
+  ++host.back();
+  EXPECT_CU(cuStreamSynchronize(first_));
+  EXPECT_EQ(verdict(), "race");
+  EXPECT_CU(cuMemHostUnregister(host.data()));
+}
+
 TEST_F(FakeOrder, TheLegacyStreamOrdersOnlyAgainstBlockingOnes) {
   write_on(new_stream(CU_STREAM_DEFAULT));
   write_on(CU_STREAM_LEGACY);
