@@ -2,7 +2,8 @@
 # the fixture can validate the pool and a program runs from any folder.
 add_test_objects(contract_fixture contract.cpp traffic.cpp)
 add_test_objects(contract_any
-  allocation_test.cpp copy_test.cpp limit_test.cpp misuse_test.cpp reuse_test.cpp
+  allocation_test.cpp batch_test.cpp copy_bytes_test.cpp copy_range_test.cpp copy_test.cpp
+  file_upload_test.cpp limit_test.cpp misuse_test.cpp reuse_test.cpp
   statistics_test.cpp stress_test.cpp)
 
 function(add_contract_suite backend)
@@ -12,13 +13,19 @@ function(add_contract_suite backend)
   add_backend_test(contract.${backend} "" ${program})
   add_backend_test(contract.${backend}.fallback MILLPOND_VIRTUAL_MEMORY=0 ${program})
   add_backend_test(contract.${backend}.debug MILLPOND_DEBUG=1 ${program})
+  if(NOT backend STREQUAL cpu)
+    set(copies --gtest_filter=Copy.*:CopyBytes.*:CopyOrder.*:Batch.*:FileUpload.*:Stress.Cop*)
+    add_backend_test(contract.${backend}.least_staging MILLPOND_STAGING=2MiB ${program} ${copies})
+    add_backend_test(contract.${backend}.no_staging MILLPOND_STAGING=0 ${program} ${copies})
+  endif()
 endfunction()
 
 add_contract_suite(cpu)
 
 if(MILLPOND_HAS_CUDA)
   add_test_objects(contract_cuda
-    capture_test.cpp cuda_state_test.cpp graph_memory_test.cpp ordering_test.cpp)
+    capture_test.cpp copy_order_test.cpp cuda_state_test.cpp graph_memory_test.cpp
+    ordering_test.cpp pinned_test.cpp)
   add_contract_suite(fake contract_cuda)
   add_backend_test(contract.fake.exact MILLPOND_DEBUG=exact contract_fake)
   add_backend_test(contract.fake.concurrent FAKE_CUDA_CONCURRENT=1 contract_fake

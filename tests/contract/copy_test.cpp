@@ -1,25 +1,12 @@
 #include <cstring>
 
 #include "contract/contract.h"
+#include "support/host_data.h"
 
 namespace millpond::test {
 namespace {
 
 using Copy = Contract;
-
-// Its period is prime, so a copy that slips by any likely distance shows.
-std::vector<uint8_t> pattern(size_t bytes) {
-  constexpr size_t kPeriod = 251;
-  std::vector<uint8_t> data(bytes + kPeriod);
-  for (size_t i = 0; i < kPeriod; ++i) {
-    data[i] = static_cast<uint8_t>(i + bytes);
-  }
-  for (size_t done = kPeriod; done < bytes; done *= 2) {
-    std::memcpy(&data[done], data.data(), std::min(done, bytes - done));
-  }
-  data.resize(bytes);
-  return data;
-}
 
 TEST_F(Copy, BlockingCopiesAreExactAtOddSizesAndOffsets) {
   for (const size_t bytes : {size_t{1}, size_t{4099}, 5 * kMiB + 3}) {

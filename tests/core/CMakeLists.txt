@@ -1,5 +1,5 @@
 add_executable(core_test
-  failure_test.cpp hierarchical_allocator_test.cpp memory_allocator_test.cpp
+  cores_test.cpp failure_test.cpp hierarchical_allocator_test.cpp memory_allocator_test.cpp
   per_thread_stream_test.cpp result_test.cpp sizes_test.cpp)
 target_link_libraries(core_test PRIVATE millpond_internal heap_watch test_support GTest::gtest_main)
 target_compile_options(core_test PRIVATE -O0)

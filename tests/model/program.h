@@ -11,6 +11,7 @@ namespace millpond::model {
 
 enum class Access : uint8_t { Read, Write, DeclaredRead, DeclaredWrite };
 enum class Mistake : uint8_t { DoubleFree, InteriorPointer, ForeignPointer };
+enum class Carriage : uint8_t { Whole, Batch, FromFile };
 enum class Ending : uint8_t { Instantiate, Invalidate };
 
 /// A user of the public interface that breaks none of its rules, and orders its own work no more
@@ -48,8 +49,9 @@ class Program {
   void free_wrongly(Mistake mistake, const BlockRef& block, Queue* queue);
   void use(const BlockRef& block, Queue& queue, Access access);
   void copy(const BlockRef& to, const BlockRef& from, Queue& queue);
-  /// Copies from pageable memory and back, and compares.
-  void round_trip(const BlockRef& block, Queue* queue);
+  /// Copies from pageable memory and back, and compares. A batch or a file takes no queue.
+  void round_trip(const BlockRef& block, Queue* queue, size_t most_bytes = 1000,
+                  Carriage carriage = Carriage::Whole);
   void trim(int device);
   void set_limit(int device, size_t bytes);
 

@@ -1,9 +1,10 @@
 // Kernels and copies on live blocks.
 
 #include <algorithm>
-#include <numeric>
+#include <optional>
 
 #include "model/program.h"
+#include "support/host_data.h"
 
 namespace millpond::model {
 namespace {
@@ -94,7 +95,8 @@ void Program::copy(const BlockRef& to, const BlockRef& from, Queue& queue) {
   after_access(from->outside, queue, false, false);
 }
 
-void Program::round_trip(const BlockRef& block, Queue* queue) {
+void Program::round_trip(const BlockRef& block, Queue* queue, size_t most_bytes,
+                         Carriage carriage) {
   if (block == nullptr || block->device == Block::kPinned || !captures_.empty()) {
     return;
   }
@@ -103,25 +105,45 @@ void Program::round_trip(const BlockRef& block, Queue* queue) {
     return;
   }
   note("round trip through b%zu on s%zu", block->serial, queue != nullptr ? queue->serial : 0);
-  std::vector<uint8_t> sent(std::min<size_t>(block->bytes, 1000));
-  std::iota(sent.begin(), sent.end(), static_cast<uint8_t>(history.size()));
-  std::vector<uint8_t> host = sent;
+  const size_t bytes = std::min(block->bytes, most_bytes);
+  const test::Bytes sent = test::pattern(bytes, history.size());
+  test::Bytes host = sent;
+  std::vector<Copy> uploads;
+  std::vector<Copy> downloads;
+  constexpr size_t kPiece = 3001;
+  for (size_t at = 0; carriage == Carriage::Batch && at < bytes; at += kPiece) {
+    void* place = static_cast<uint8_t*>(block->data) + at;
+    uploads.push_back({place, &host[at], std::min(kPiece, bytes - at)});
+    downloads.push_back({&host[at], place, uploads.back().nbytes});
+  }
+  std::optional<test::ScratchFile> file;
+  if (carriage == Carriage::FromFile) {
+    file.emplace(sent);
+  }
+  DeviceAllocator& api = allocator();
+  const int device = block->device;
   before_access(block->outside, carrier, true);
   bool copied = attempt(MayBlock::Yes, [&] {
-    return queue == nullptr
-               ? allocator().copy_host_to_device(block->data, host.data(), host.size(),
-                                                 block->device)
-               : allocator().copy_host_to_device_async(block->data, host.data(), host.size(),
-                                                       block->device, queue->handle);
+    if (file) {
+      return api.copy_file_to_device(block->data, file->path(), 0, bytes, device);
+    }
+    if (carriage == Carriage::Batch) {
+      return api.copy_host_to_device_batch(uploads, device);
+    }
+    return queue == nullptr ? api.copy_host_to_device(block->data, host.data(), bytes, device)
+                            : api.copy_host_to_device_async(block->data, host.data(), bytes, device,
+                                                            queue->handle);
   });
-  std::fill(host.begin(), host.end(), 0);
-  copied = copied && attempt(MayBlock::Yes, [&] {
-             return queue == nullptr
-                        ? allocator().copy_device_to_host(host.data(), block->data, host.size(),
-                                                          block->device)
-                        : allocator().copy_device_to_host_async(
-                              host.data(), block->data, host.size(), block->device, queue->handle);
-           });
+  std::memset(host.data(), 0, bytes);
+  const auto fetch = [&] {
+    if (carriage == Carriage::Batch) {
+      return api.copy_device_to_host_batch(downloads, device);
+    }
+    return queue == nullptr ? api.copy_device_to_host(host.data(), block->data, bytes, device)
+                            : api.copy_device_to_host_async(host.data(), block->data, bytes, device,
+                                                            queue->handle);
+  };
+  copied = copied && attempt(MayBlock::Yes, fetch);
   after_access(block->outside, carrier, true, false);
   if (queue != nullptr || !copied) {
     synchronize(carrier);

@@ -25,6 +25,8 @@ void apply(const Setting& setting) {
   for (const char* variable : {"MILLPOND_LIMIT", "MILLPOND_VIRTUAL_MEMORY", "MILLPOND_DEBUG"}) {
     unsetenv(variable);
   }
+  // The least there can be, so that short copies wrap around it.
+  setenv("MILLPOND_STAGING", "2MiB", 1);
   if (setting.mode == Mode::Debug || setting.mode == Mode::DebugExact) {
     setenv("MILLPOND_DEBUG", setting.mode == Mode::Debug ? "1" : "exact", 1);
   }

@@ -109,14 +109,29 @@ void copies(Program& p, size_t device_bytes) {
   p.allocate_pinned(device_bytes / 2);
 }
 
+/// The block is larger than the staging area. The second trip meets what a failure left behind.
+void staged_copies(Program& p, size_t device_bytes) {
+  const BlockRef block = p.allocate(nullptr, device_bytes / 14);
+  p.round_trip(block, &p.create_queue(0), SIZE_MAX);
+  p.round_trip(block, nullptr, device_bytes / 30);
+}
+
+void batch_and_file(Program& p, size_t device_bytes) {
+  const BlockRef block = p.allocate(nullptr, device_bytes / 50);
+  p.round_trip(block, nullptr, SIZE_MAX, Carriage::Batch);
+  p.round_trip(block, nullptr, SIZE_MAX, Carriage::FromFile);
+}
+
 }  // namespace
 
-const std::array<Workload, 7> kWorkloads{{{"streams", streams},
+const std::array<Workload, 9> kWorkloads{{{"streams", streams},
                                           {"pressure", pressure},
                                           {"holes", holes},
                                           {"limits", limits},
                                           {"graphs", graphs},
                                           {"arenas", arenas},
-                                          {"copies", copies}}};
+                                          {"copies", copies},
+                                          {"staged copies", staged_copies},
+                                          {"batch and file", batch_and_file}}};
 
 }  // namespace millpond::model

@@ -16,6 +16,6 @@ struct Workload {
   void (*run)(Program& program, size_t device_bytes);
 };
 
-extern const std::array<Workload, 7> kWorkloads;
+extern const std::array<Workload, 9> kWorkloads;
 
 }  // namespace millpond::model

@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "support/child_process.h"
-#include "support/workload.h"
+#include "support/transfers.h"
 
 namespace millpond::test {
 namespace {
@@ -20,6 +20,8 @@ void leave_everything_alive() {
   static const auto ordered = DeviceMemoryBuffer::create_async(500, device().type(), 0, stream);
   static Block block(early_binding, kMiB);
   EXPECT_TRUE(early_buffer.data() != nullptr && ordered.ok());
+  // This starts the copy workers.
+  EXPECT_OK(upload(block.data(), Bytes(block.size()).data(), block.size(), stream));
   block.use(stream);
   std::array<std::thread, 3> threads;
   for (std::thread& thread : threads) {

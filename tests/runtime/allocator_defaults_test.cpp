@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "support/checks.h"
+#include "support/host_data.h"
 #include "support/minimal_allocator.h"
 
 namespace millpond::test {
@@ -65,15 +66,51 @@ TEST_F(AllocatorDefaults, EveryCopyGoesThroughTheTwoPlainOnes) {
   }
 }
 
+TEST_F(AllocatorDefaults, BatchesGoThroughThePlainCopies) {
+  const Bytes sent = pattern(10);
+  Bytes middle(10);
+  Bytes received(10);
+  const std::array<Copy, 2> up{{{&middle[7], sent.data(), 3}, {middle.data(), &sent[3], 7}}};
+  const std::array<Copy, 2> down{
+      {{received.data(), &middle[7], 3}, {&received[3], middle.data(), 7}}};
+  EXPECT_OK(allocator_.copy_host_to_device_batch(up, 0));
+  EXPECT_OK(allocator_.copy_device_to_host_batch(down, 0));
+  EXPECT_EQ(received, sent);
+  EXPECT_EQ(minimal_.uploads, 2);
+  EXPECT_EQ(minimal_.downloads, 2);
+}
+
+TEST_F(AllocatorDefaults, AFileGoesThroughThePlainUpload) {
+  constexpr size_t kOffset = 12345;
+  const Bytes contents = pattern(20'000'003);
+  const ScratchFile file(contents);
+  Bytes target(contents.size() - kOffset);
+  EXPECT_OK(allocator_.copy_file_to_device(target.data(), file.path(), kOffset, target.size(), 0));
+  EXPECT_EQ(std::memcmp(target.data(), &contents[kOffset], target.size()), 0);
+  EXPECT_GE(minimal_.uploads, 1);
+
+  EXPECT_EQ(allocator_.copy_file_to_device(target.data(), file.path(), 54321, target.size(), 0),
+            Error::InvalidArgument);
+  EXPECT_TRUE(mentions(last_error_message(), file.path()));
+  EXPECT_TRUE(mentions(last_error_message(), "54321"));
+  const std::string gone = ScratchFile({0}).path();
+  EXPECT_EQ(allocator_.copy_file_to_device(target.data(), gone.c_str(), 0, 1, 0), Error::NotFound);
+}
+
 TEST_F(AllocatorDefaults, FailuresArePassedOn) {
   minimal_.outcome = Error::NotSupported;
   char from = 0;
   char to = 0;
+  const std::array<Copy, 1> batch{{{&to, &from, 1}}};
+  const ScratchFile file({0});
   for (const Error error : {allocator_.allocate_async(1, 0, {}).error(),
                             allocator_.copy_host_to_device_async(&to, &from, 1, 0, {}),
                             allocator_.copy_device_to_host_async(&to, &from, 1, 0, {}),
                             allocator_.copy_device_to_device(&to, &from, 1, 0),
-                            allocator_.copy_device_to_device_async(&to, &from, 1, 0, {})}) {
+                            allocator_.copy_device_to_device_async(&to, &from, 1, 0, {}),
+                            allocator_.copy_host_to_device_batch(batch, 0),
+                            allocator_.copy_device_to_host_batch(batch, 0),
+                            allocator_.copy_file_to_device(&to, file.path(), 0, 1, 0)}) {
     EXPECT_EQ(error, Error::NotSupported);
   }
 }

@@ -12,7 +12,7 @@ endfunction()
 
 add_test_objects(heap_watch heap_watch.cpp)
 add_test_objects(backend_main backend_main.cpp child_process.cpp)
-add_test_objects(workload workload.cpp)
+add_test_objects(workload transfers.cpp workload.cpp)
 add_test_objects(host_kernels host_kernels.cpp)
 add_test_objects(cpu_backend cpu_backend.cpp)
 if(MILLPOND_HAS_CUDA)

@@ -1,5 +1,6 @@
 #include "support/every_call.h"
 
+#include "support/host_data.h"
 #include "support/workload.h"
 
 namespace millpond::test {
@@ -19,6 +20,18 @@ void make_every_call(DeviceIndex index, Stream stream) {
     EXPECT_OK(api.copy_device_to_device(second_word, *plain, sizeof sent, index));
     EXPECT_OK(api.copy_device_to_host(&received, second_word, sizeof sent, index));
     EXPECT_EQ(received, sent);
+    Bytes host = pattern(bytes);
+    std::vector<Copy> up;
+    std::vector<Copy> down;
+    for (size_t at = 0; at < 400; at += 20) {
+      up.push_back({static_cast<uint8_t*>(*plain) + at, &host[at], 9});
+      down.push_back({&host[at + 10], static_cast<uint8_t*>(*plain) + at + 10, 9});
+    }
+    EXPECT_OK(api.copy_file_to_device(*plain, ScratchFile(host).path(), 0, bytes, index));
+    EXPECT_OK(api.copy_host_to_device_batch(up, index));
+    EXPECT_OK(api.copy_device_to_host_batch(down, index));
+    EXPECT_TRUE(host == pattern(bytes));
+    EXPECT_OK(api.copy_host_to_device_async(*ordered, host.data(), bytes, index, stream));
     EXPECT_OK(api.copy_device_to_device_async(*ordered, *plain, sizeof sent, index, stream));
     EXPECT_OK(api.copy_device_to_host_async(*pinned, *ordered, sizeof sent, index, stream));
     EXPECT_OK(api.copy_host_to_device_async(*ordered, *pinned, sizeof sent, index, stream));
