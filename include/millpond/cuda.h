@@ -54,6 +54,10 @@ class MILLPOND_API CudaAllocator final : public DeviceAllocator {
                               DeviceIndex index) override;
   Error copy_device_to_device_async(void* dst, const void* src, size_t nbytes, DeviceIndex index,
                                     Stream stream) override;
+  Error copy_host_to_device_batch(Span<const Copy> copies, DeviceIndex index) override;
+  Error copy_device_to_host_batch(Span<const Copy> copies, DeviceIndex index) override;
+  Error copy_file_to_device(void* dst, const char* path, uint64_t offset, size_t nbytes,
+                            DeviceIndex index) override;
 
  private:
   CudaAllocator() = default;

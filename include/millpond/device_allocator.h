@@ -4,11 +4,20 @@
 #include <millpond/device.h>
 #include <millpond/error.h>
 #include <millpond/result.h>
+#include <millpond/span.h>
 #include <millpond/stream.h>
 
 #include <cstddef>
+#include <cstdint>
 
 namespace millpond {
+
+/// One copy of a batch.
+struct Copy {
+  void* dst = nullptr;
+  const void* src = nullptr;
+  size_t nbytes = 0;
+};
 
 /// The memory of one type of device. A subclass writes the five pure functions; the rest have
 /// defaults built on them, which first wait for the stream where there is a CUDA device.
@@ -16,7 +25,9 @@ namespace millpond {
 /// The contracts below are those of the built-in allocators. Every call is thread-safe and leaves
 /// the caller's current device and last CUDA error alone. Zero bytes is a success with a null
 /// pointer, and freeing null does nothing. A double or foreign free goes to the log handler and
-/// changes nothing. A block may be freed by either call, whichever allocated it.
+/// changes nothing. A block may be freed by either call, whichever allocated it. A copy with a null
+/// pointer, a size that overflows, or a range that runs past the end of a pool block (as rounded)
+/// is `Error::InvalidArgument`, and copies nothing.
 class MILLPOND_API DeviceAllocator {
  public:
   static constexpr size_t kDefaultAlignment = 256;
@@ -66,7 +77,8 @@ class MILLPOND_API DeviceAllocator {
   virtual Result<void*> allocate_host(size_t nbytes, size_t alignment = kDefaultAlignment);
 
   /// Takes back memory from `allocate_host`. Copies in flight may go on using it: it is not reused
-  /// until all earlier device work has ended. Does not block. Legal during capture.
+  /// until all earlier device work has ended. Legal during capture, and does not block, unless the
+  /// pinned cache passes its limit: then it waits for the device, as `cudaFreeHost` does.
   virtual void deallocate_host(void* ptr);
 
   /// Queues a copy on `stream`. Pinned `src` is borrowed until the copy has run; any other may be
@@ -86,6 +98,19 @@ class MILLPOND_API DeviceAllocator {
   /// until it has run. Does not block. Legal during capture.
   virtual Error copy_device_to_device_async(void* dst, const void* src, size_t nbytes,
                                             DeviceIndex index, Stream stream);
+
+  /// As `copy_host_to_device` for each, and much faster for many small ones. Their order is not
+  /// defined, so no two destinations may overlap.
+  virtual Error copy_host_to_device_batch(Span<const Copy> copies, DeviceIndex index);
+
+  /// As `copy_host_to_device_batch`, in the other direction.
+  virtual Error copy_device_to_host_batch(Span<const Copy> copies, DeviceIndex index);
+
+  /// As `copy_host_to_device`, from `nbytes` at `offset` in a file. `Error::NotFound` if there is
+  /// no such file, and `Error::InvalidArgument` if it is short or unreadable; the message names the
+  /// file and the offset. A failure part way may leave part of `dst` written.
+  virtual Error copy_file_to_device(void* dst, const char* path, uint64_t offset, size_t nbytes,
+                                    DeviceIndex index);
 };
 
 }  // namespace millpond

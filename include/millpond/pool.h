@@ -44,15 +44,24 @@ MILLPOND_API Result<PoolStats> pool_stats(Device device) noexcept;
 /// Restarts both peaks from the present figures. Does not block; legal during capture.
 MILLPOND_API Error reset_peak_stats(Device device) noexcept;
 
-/// Gives every page with no live block on it back to the system. Blocks until the work that may
-/// still use freed blocks has ended. During a capture that has used the pool it gives back only
-/// what it can prove idle; do not call it during any other capture.
+/// Gives every page with no live block on it back to the system; for a CUDA device, idle pinned
+/// host memory too. Blocks until the work that may still use freed blocks has ended. During a
+/// capture that has used the pool it gives back only what it can prove idle; do not call it during
+/// any other capture.
 MILLPOND_API Error trim(Device device) noexcept;
 
 /// Caps `reserved_bytes`; `kNoLimit` lifts the cap. If the pool holds more it is trimmed first,
 /// with the blocking and capture rules of `trim`. If it still holds more, the result is
 /// `Error::InvalidState` and the old limit stays. `MILLPOND_LIMIT` sets the first value.
 MILLPOND_API Error set_memory_limit(Device device, size_t limit_bytes) noexcept;
+
+/// The figures of the pinned host memory behind CUDA's `allocate_host`, which all devices share.
+/// The copies' staging area is not counted. Does not wait for a device; legal during capture.
+MILLPOND_API Result<PoolStats> pinned_stats() noexcept;
+
+/// Caps the pinned memory that is kept after it is freed: 2 GiB at first, and `kNoLimit` for no
+/// cap. If more is kept now, it is given back with the blocking and capture rules of `trim`.
+MILLPOND_API Error set_pinned_cache_limit(size_t limit_bytes) noexcept;
 
 /// Why a request could not be met.
 struct OutOfMemoryReport {

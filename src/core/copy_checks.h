@@ -23,4 +23,10 @@ inline Error check_copy(const void* dst, const void* src, size_t size) {
   return Error::Ok;
 }
 
+/// Adds the copy's place in its batch to the thread's last failure.
+inline Error fail_in_batch(Error error, size_t item) {
+  return fail_in_driver(error, last_driver_error(), "copy %zu of the batch: %s", item,
+                        last_error_message());
+}
+
 }  // namespace millpond

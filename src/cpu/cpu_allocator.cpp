@@ -3,6 +3,7 @@
 #include "core/copy_checks.h"
 #include "core/lazy.h"
 #include "cpu/cpu_device.h"
+#include "cpu/file_range.h"
 
 namespace millpond::cpu {
 namespace {
@@ -12,13 +13,34 @@ pool::StreamHandle thread_lane() {
   return static_cast<pool::StreamHandle>(const_cast<void*>(pool::this_thread()));
 }
 
-Error copy(void* dst, const void* src, size_t nbytes, DeviceIndex index) {
-  MILLPOND_TRY(cpu_pool(index).error());
-  MILLPOND_TRY(check_copy(dst, src, nbytes));
-  if (nbytes != 0) {
-    std::memmove(dst, src, nbytes);
+Error check_ranges(pool::Pool& pool, const Copy& copy) {
+  MILLPOND_TRY(check_copy(copy.dst, copy.src, copy.nbytes));
+  for (const pool::Address start : {pool::to_address(copy.dst), pool::to_address(copy.src)}) {
+    MILLPOND_TRY(copy.nbytes != 0 ? pool.check_range({start, start + copy.nbytes}).error()
+                                  : Error::Ok);
   }
   return Error::Ok;
+}
+
+Error copy_all(Span<const Copy> copies, DeviceIndex index) {
+  const Result<pool::Pool*> pool = cpu_pool(index);
+  MILLPOND_TRY(pool.error());
+  for (size_t item = 0; item < copies.size(); ++item) {
+    if (const Error error = check_ranges(**pool, copies[item]); error != Error::Ok) {
+      return copies.size() == 1 ? error : fail_in_batch(error, item);
+    }
+  }
+  for (const Copy& copy : copies) {
+    if (copy.nbytes != 0) {
+      std::memmove(copy.dst, copy.src, copy.nbytes);
+    }
+  }
+  return Error::Ok;
+}
+
+Error copy(void* dst, const void* src, size_t nbytes, DeviceIndex index) {
+  const Copy only{dst, src, nbytes};
+  return copy_all({&only, 1}, index);
 }
 
 // The stream-ordered defaults of the base class are already right for a device with no queue.
@@ -54,6 +76,22 @@ class CpuAllocator final : public DeviceAllocator {
   Error copy_device_to_device(void* dst, const void* src, size_t nbytes,
                               DeviceIndex index) override {
     return copy(dst, src, nbytes, index);
+  }
+  Error copy_host_to_device_batch(Span<const Copy> copies, DeviceIndex index) override {
+    return copy_all(copies, index);
+  }
+  Error copy_device_to_host_batch(Span<const Copy> copies, DeviceIndex index) override {
+    return copy_all(copies, index);
+  }
+  Error copy_file_to_device(void* dst, const char* path, uint64_t offset, size_t nbytes,
+                            DeviceIndex index) override {
+    const Result<pool::Pool*> pool = cpu_pool(index);
+    MILLPOND_TRY(pool.error());
+    MILLPOND_TRY(check_ranges(**pool, {dst, dst, nbytes}));
+    FileRange file(path, offset);
+    MILLPOND_TRY(file.open(nbytes));
+    file.read(0, nbytes, dst);
+    return file.status();
   }
   [[nodiscard]] DeviceType device_type() const override { return DeviceType::CPU; }
 };

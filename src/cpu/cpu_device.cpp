@@ -75,6 +75,11 @@ Result<pool::Pool*> cpu_pool(DeviceIndex index) noexcept {
   return &(*started)->pool;
 }
 
+pool::Pool* started_cpu_pool() noexcept {
+  CpuDevice* started = device.peek();
+  return started != nullptr ? &started->pool : nullptr;
+}
+
 Result<DeviceInfo> cpu_info(DeviceIndex index) noexcept {
   const Result<pool::Pool*> pool = cpu_pool(index);
   MILLPOND_TRY(pool.error());

@@ -10,6 +10,9 @@ namespace millpond::cpu {
 /// The CPU's pool, started at the first call and never destroyed. The index is 0 or -1.
 Result<pool::Pool*> cpu_pool(DeviceIndex index) noexcept;
 
+/// The same, or null if it has not been started.
+pool::Pool* started_cpu_pool() noexcept;
+
 Result<DeviceInfo> cpu_info(DeviceIndex index) noexcept;
 
 /// Never destroyed.

@@ -1,61 +1,207 @@
 #include "cuda/copies.h"
 
 #include "core/copy_checks.h"
-#include "cuda/cuda_device.h"
-#include "cuda/scopes.h"
-
+#include "cpu/bulk_copy.h"
+#include "cpu/file_range.h"
+#include "cuda/pipeline.h"
 namespace millpond::cuda {
 namespace {
 
-Result<bool> is_pageable(const void* pointer) {
-  CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-  unsigned type = 0;
-  void* into = &type;
-  MILLPOND_TRY(
-      check(driver().pointer_get_attributes(1, &attribute, &into, pool::to_address(pointer)),
-            "cuPointerGetAttributes"));
-  return type == 0;
+using pool::to_address;
+
+/// Below these, the driver's own staging of a blocking copy is as fast as ours.
+constexpr size_t kSmallestStagedUpload = 256 * kKiB;
+constexpr size_t kSmallestStagedDownload = 2 * kMiB;
+/// An upload this large goes round its ring often enough to find it in the cache.
+constexpr size_t kSmallestCachedUpload = 128 * kMiB;
+
+Error queue_direct(void* dst, const void* src, size_t size, CUstream stream) {
+  return check(driver().memcpy_async(to_address(dst), to_address(src), size, stream),
+               "cuMemcpyAsync");
 }
 
-Error run(void* dst, const void* src, size_t size, DeviceIndex index, CUstream stream, bool wait) {
-  const Result<CudaDevice*> device = cuda_device(index);
-  MILLPOND_TRY(device.error());
-  if (health().load(std::memory_order_relaxed) != pool::Health::kGood) {
-    return halt_reason();
+class Upload final : public Cargo {
+ public:
+  explicit Upload(Copy copy) : copy_(copy) {}
+  [[nodiscard]] size_t size() const override { return copy_.nbytes; }
+  void move_on_host(size_t offset, size_t size, uint8_t* staged) noexcept override {
+    const auto copy =
+        copy_.nbytes >= kSmallestCachedUpload ? cpu::bulk_copy : cpu::bulk_copy_past_cache;
+    copy(staged, static_cast<const uint8_t*>(copy_.src) + offset, size);
   }
-  MILLPOND_TRY(check_copy(dst, src, size));
-  if (size == 0) {
-    return Error::Ok;
+  Error move_on_device(size_t offset, size_t size, uint8_t* staged, CUstream stream) override {
+    return queue_direct(static_cast<uint8_t*>(copy_.dst) + offset, staged, size, stream);
   }
-  return in_context((*device)->context, [&] {
-    // CUDA does not promise that a pageable buffer is done with when the call returns.
-    for (const void* pointer : {static_cast<const void*>(dst), src}) {
-      const Result<bool> pageable = wait ? false : is_pageable(pointer);
-      MILLPOND_TRY(pageable.error());
-      wait |= *pageable;
+
+ private:
+  Copy copy_;
+};
+
+class Download final : public Cargo {
+ public:
+  explicit Download(Copy copy) : copy_(copy) {}
+  [[nodiscard]] size_t size() const override { return copy_.nbytes; }
+  void move_on_host(size_t offset, size_t size, uint8_t* staged) noexcept override {
+    cpu::bulk_copy_past_cache(static_cast<uint8_t*>(copy_.dst) + offset, staged, size);
+  }
+  Error move_on_device(size_t offset, size_t size, uint8_t* staged, CUstream stream) override {
+    return queue_direct(staged, static_cast<const uint8_t*>(copy_.src) + offset, size, stream);
+  }
+
+ private:
+  Copy copy_;
+};
+
+class FileUpload final : public Cargo {
+ public:
+  FileUpload(void* dst, cpu::FileRange& file, size_t size) : dst_(dst), file_(file), size_(size) {}
+  [[nodiscard]] size_t size() const override { return size_; }
+  void move_on_host(size_t offset, size_t size, uint8_t* staged) noexcept override {
+    file_.read(offset, size, staged);
+  }
+  Error host_status() override { return file_.status(); }
+  Error move_on_device(size_t offset, size_t size, uint8_t* staged, CUstream stream) override {
+    return queue_direct(static_cast<uint8_t*>(dst_) + offset, staged, size, stream);
+  }
+
+ private:
+  void* dst_;
+  cpu::FileRange& file_;
+  size_t size_;
+};
+
+bool is_device(Memory memory) {
+  return memory == Memory::kOwnDevice || memory == Memory::kOtherDevice;
+}
+
+Error resolve(RangeChecker& checker, CheckedCopy& copy) {
+  const Result<Memory> to = checker.resolve(copy.dst, copy.nbytes, copy.to);
+  MILLPOND_TRY(to.error());
+  const Result<Memory> from = checker.resolve(copy.src, copy.nbytes, copy.from);
+  MILLPOND_TRY(from.error());
+  copy.to = *to;
+  copy.from = *from;
+  return Error::Ok;
+}
+
+// False, with nothing queued, if the copy is not between pageable and device memory or there is no
+// ring. `context` is current, and the stream's.
+Result<bool> try_staged(const CheckedCopy& copy, CUcontext context, CUstream stream) {
+  const bool uploads = copy.from == Memory::kPageable && is_device(copy.to);
+  const bool downloads = is_device(copy.from) && copy.to == Memory::kPageable &&
+                         copy.nbytes >= kSmallestStagedDownload;
+  if (!uploads && !downloads) {
+    return false;
+  }
+  Result<Staging::Lease> ring = Staging::lease(context, stream, uploads ? copy.nbytes : 0);
+  MILLPOND_TRY(ring.error());
+  if (*ring == nullptr) {
+    return false;
+  }
+  Upload up(copy);
+  Download down(copy);
+  MILLPOND_TRY(uploads ? upload(up, **ring, stream) : download(down, **ring, stream));
+  return true;
+}
+
+// CUDA does not promise that pageable memory is done with when its own call returns.
+Error copy_pageable_async(const CheckedCopy& copy, CUcontext context, CUstream stream) {
+  MILLPOND_TRY(
+      require_no_capture(stream, "a copy of pageable memory (allocate_host gives pinned)"));
+  if (!is_default_stream(stream)) {
+    MILLPOND_TRY(check(driver().stream_get_ctx(stream, &context), "cuStreamGetCtx"));
+  }
+  return in_context(context, [&] {
+    const Result<bool> staged = try_staged(copy, context, stream);
+    if (!staged.ok() || *staged) {
+      return staged.error();
     }
-    if (wait) {
-      MILLPOND_TRY(require_no_capture(stream, "a blocking copy, or one of pageable memory,"));
-    }
-    return relaxed([&] {
-      const Driver& cu = driver();
-      MILLPOND_TRY(
-          check(cu.memcpy_async(pool::to_address(dst), pool::to_address(src), size, stream),
-                "cuMemcpyAsync"));
-      return wait ? check(cu.stream_synchronize(stream), "cuStreamSynchronize") : Error::Ok;
-    });
+    MILLPOND_TRY(queue_direct(copy.dst, copy.src, copy.nbytes, stream));
+    return check(driver().stream_synchronize(stream), "cuStreamSynchronize");
   });
 }
 
 }  // namespace
 
+Result<CudaDevice*> device_for_copy(DeviceIndex index) {
+  if (health().load(std::memory_order_relaxed) != pool::Health::kGood) {
+    return halt_reason();
+  }
+  return cuda_device(index);
+}
+
+Result<CheckedCopy> check_ranges(const RangeChecker& checker, Copy copy) {
+  MILLPOND_TRY(check_copy(copy.dst, copy.src, copy.nbytes));
+  if (copy.nbytes == 0) {
+    return CheckedCopy{copy};
+  }
+  const Result<Memory> to = checker.check(copy.dst, copy.nbytes);
+  MILLPOND_TRY(to.error());
+  const Result<Memory> from = checker.check(copy.src, copy.nbytes);
+  MILLPOND_TRY(from.error());
+  return CheckedCopy{copy, *to, *from};
+}
+
+Error queue_blocking(CudaDevice& device, RangeChecker& checker, CheckedCopy copy) {
+  if (copy.nbytes >= kSmallestStagedUpload) {
+    MILLPOND_TRY(resolve(checker, copy));
+    const Result<bool> staged = try_staged(copy, device.context, CU_STREAM_LEGACY);
+    if (!staged.ok() || *staged) {
+      return staged.error();
+    }
+  }
+  return queue_direct(copy.dst, copy.src, copy.nbytes, CU_STREAM_LEGACY);
+}
+
 Error copy(void* dst, const void* src, size_t size, DeviceIndex index) noexcept {
-  return run(dst, src, size, index, CU_STREAM_LEGACY, true);
+  const Result<CudaDevice*> device = device_for_copy(index);
+  MILLPOND_TRY(device.error());
+  RangeChecker checker(**device);
+  const Result<CheckedCopy> checked = check_ranges(checker, {dst, src, size});
+  if (!checked.ok() || size == 0) {
+    return checked.error();
+  }
+  return on_legacy_stream(**device, [&] { return queue_blocking(**device, checker, *checked); });
 }
 
 Error copy_async(void* dst, const void* src, size_t size, DeviceIndex index,
                  CUstream stream) noexcept {
-  return run(dst, src, size, index, stream, false);
+  const Result<CudaDevice*> device = device_for_copy(index);
+  MILLPOND_TRY(device.error());
+  RangeChecker checker(**device);
+  Result<CheckedCopy> checked = check_ranges(checker, {dst, src, size});
+  if (!checked.ok() || size == 0) {
+    return checked.error();
+  }
+  CUcontext context = (*device)->context;
+  return in_context(context, [&] {
+    return relaxed([&] {
+      MILLPOND_TRY(resolve(checker, *checked));
+      return checked->to == Memory::kPageable || checked->from == Memory::kPageable
+                 ? copy_pageable_async(*checked, context, stream)
+                 : queue_direct(dst, src, size, stream);
+    });
+  });
+}
+
+std::optional<Error> copy_file(void* dst, const char* path, uint64_t offset, size_t size,
+                               DeviceIndex index) noexcept {
+  const Result<CudaDevice*> device = device_for_copy(index);
+  MILLPOND_TRY(device.error());
+  MILLPOND_TRY(check_ranges(RangeChecker(**device), {dst, dst, size}).error());
+  cpu::FileRange file(path, offset);
+  if (const Error error = file.open(size); error != Error::Ok || size == 0) {
+    return error;
+  }
+  bool staged = true;
+  const Error error = on_legacy_stream(**device, [&] {
+    Result<Staging::Lease> ring = Staging::lease((*device)->context, CU_STREAM_LEGACY, size);
+    MILLPOND_TRY(ring.error());
+    staged = *ring != nullptr;
+    FileUpload cargo(dst, file, size);
+    return staged ? upload(cargo, **ring, CU_STREAM_LEGACY) : Error::Ok;
+  });
+  return staged ? std::optional(error) : std::nullopt;
 }
 
 }  // namespace millpond::cuda

@@ -1,16 +1,53 @@
 #pragma once
 
-#include <millpond/device.h>
+#include <millpond/device_allocator.h>
 
-#include "cuda/driver.h"
+#include <optional>
+
+#include "cuda/pointers.h"
+#include "cuda/scopes.h"
 
 namespace millpond::cuda {
 
 /// Copies in any direction after earlier work on the legacy stream, and waits for the data.
 Error copy(void* dst, const void* src, size_t size, DeviceIndex index) noexcept;
 
-/// Queues a copy in any direction.
+/// Queues a copy in any direction. Pageable memory is done with on return.
 Error copy_async(void* dst, const void* src, size_t size, DeviceIndex index,
                  CUstream stream) noexcept;
+
+/// As `copy`, from a file. Empty, with nothing copied, if no staging ring can be had.
+std::optional<Error> copy_file(void* dst, const char* path, uint64_t offset, size_t size,
+                               DeviceIndex index) noexcept;
+
+// The parts that batches share.
+
+/// A copy whose pointers and pool ranges have been checked.
+struct CheckedCopy : Copy {
+  Memory to = Memory::kUnknown;
+  Memory from = Memory::kUnknown;
+};
+
+/// The device of a copy, unless CUDA can no longer be used.
+Result<CudaDevice*> device_for_copy(DeviceIndex index);
+
+Result<CheckedCopy> check_ranges(const RangeChecker& checker, Copy copy);
+
+/// Queues a copy on the legacy stream, inside `on_legacy_stream`.
+Error queue_blocking(CudaDevice& device, RangeChecker& checker, CheckedCopy copy);
+
+/// Runs `body`, which queues work on the legacy stream, in the device's context, and then waits for
+/// that work: after a failure too, as the caller is about to take its memory back.
+template <typename Body>
+Error on_legacy_stream(CudaDevice& device, Body body) {
+  return in_context(device.context, [&] {
+    MILLPOND_TRY(require_no_capture(CU_STREAM_LEGACY, "a blocking copy"));
+    return relaxed([&] {
+      const Error error = catch_host_exhaustion(body);
+      const CUresult waited = driver().stream_synchronize(CU_STREAM_LEGACY);
+      return error != Error::Ok ? error : check(waited, "cuStreamSynchronize");
+    });
+  });
+}
 
 }  // namespace millpond::cuda

@@ -1,5 +1,6 @@
 #include <millpond/cuda.h>
 
+#include "cuda/batch.h"
 #include "cuda/copies.h"
 #include "cuda/cuda_device.h"
 #include "cuda/pinned.h"
@@ -68,8 +69,7 @@ Result<void*> CudaAllocator::allocate_host(size_t nbytes, size_t alignment) {
 
 void CudaAllocator::deallocate_host(void* ptr) {
   if (!has_nothing_to_free(ptr)) {
-    const Result<pool::Pool*> pool = cuda::pinned_pool();
-    report(pool.ok() ? (*pool)->deallocate(ptr) : pool.error());
+    report(cuda::free_pinned(ptr));
   }
 }
 
@@ -101,6 +101,20 @@ Error CudaAllocator::copy_device_to_host_async(void* dst, const void* src, size_
 Error CudaAllocator::copy_device_to_device_async(void* dst, const void* src, size_t nbytes,
                                                  DeviceIndex index, Stream stream) {
   return cuda::copy_async(dst, src, nbytes, index, stream.handle());
+}
+
+Error CudaAllocator::copy_host_to_device_batch(Span<const Copy> copies, DeviceIndex index) {
+  return cuda::copy_batch(copies, true, index);
+}
+
+Error CudaAllocator::copy_device_to_host_batch(Span<const Copy> copies, DeviceIndex index) {
+  return cuda::copy_batch(copies, false, index);
+}
+
+Error CudaAllocator::copy_file_to_device(void* dst, const char* path, uint64_t offset,
+                                         size_t nbytes, DeviceIndex index) {
+  const std::optional<Error> staged = cuda::copy_file(dst, path, offset, nbytes, index);
+  return staged ? *staged : DeviceAllocator::copy_file_to_device(dst, path, offset, nbytes, index);
 }
 
 Error CudaAllocator::copy_async(void* dst, const void* src, size_t nbytes, cudaMemcpyKind direction,

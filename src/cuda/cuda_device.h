@@ -16,19 +16,24 @@ struct CudaDevice {
 
   CudaDevice(const pool::Options& options, CUdevice device, CUcontext primary, size_t total_bytes,
              const Name& device_name)
-      : context(primary),
+      : ordinal(device),
+        context(primary),
         name(device_name),
         pages(primary, total_bytes),
         virtual_pages(primary, device),
         fences(primary),
         pool(options, pages, virtual_pages.is_supported() ? &virtual_pages : nullptr, fences) {}
 
+  CUdevice ordinal;
   CUcontext context;
   Name name;
   DevicePages pages;
   DeviceVirtualPages virtual_pages;
   DeviceFences fences;
   pool::Pool pool;
+  /// The kernel of batched copies, compiled at first need; null if that failed.
+  CUfunction scatter_kernel = nullptr;
+  std::once_flag scatter_once;
 };
 
 inline constexpr DeviceIndex kMaxDevices = 64;

@@ -58,6 +58,9 @@ namespace millpond::cuda {
   X(mem_host_register, cuMemHostRegister, 6050)                      \
   X(mem_host_unregister, cuMemHostUnregister, 4000)                  \
   X(pointer_get_attributes, cuPointerGetAttributes, 7000)            \
+  X(module_load_data, cuModuleLoadData, 2000)                        \
+  X(module_get_function, cuModuleGetFunction, 2000)                  \
+  X(launch_kernel, cuLaunchKernel, 4000)                             \
   X(memcpy_async, cuMemcpyAsync, 4000)                               \
   X(memset_async, cuMemsetD8Async, 3020)
 

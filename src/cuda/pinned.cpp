@@ -1,45 +1,15 @@
 #include "cuda/pinned.h"
 
 #include "core/lazy.h"
-#include "cpu/host_memory.h"
 #include "cuda/cuda_device.h"
+#include "cuda/pinned_pages.h"
 #include "cuda/scopes.h"
+#include "cuda/staging.h"
 
 namespace millpond::cuda {
 namespace {
 
-using pool::Address;
 using pool::EventHandle;
-using pool::Range;
-
-/// Plain segments, as one copy cannot span two registrations.
-class PinnedPages final : public cpu::HostPages {
- public:
-  explicit PinnedPages(CUcontext context) : context_(context) {}
-
-  Result<Address> allocate_segment(size_t size) override {
-    const Result<Address> start = HostPages::allocate_segment(size);
-    MILLPOND_TRY(start.error());
-    const Error error = call_safely(context_, "cuMemHostRegister", [&](const Driver& cu) {
-      return cu.mem_host_register(pool::to_pointer(*start), size, CU_MEMHOSTREGISTER_PORTABLE);
-    });
-    if (error != Error::Ok) {
-      (void)HostPages::free_segment({*start, *start + size});
-      return error;
-    }
-    return start;
-  }
-
-  Error free_segment(Range segment) override {
-    MILLPOND_TRY(call_safely(context_, "cuMemHostUnregister", [&](const Driver& cu) {
-      return cu.mem_host_unregister(pool::to_pointer(segment.start));
-    }));
-    return HostPages::free_segment(segment);
-  }
-
- private:
-  CUcontext context_;
-};
 
 /// Any device may be using host memory, so one event here is one on each device in use.
 class HostFences final : public pool::StreamlessFences {
@@ -139,6 +109,7 @@ struct PinnedMemory {
 };
 
 constinit Lazy<PinnedMemory> pinned;
+constinit std::atomic<size_t> cache_limit{2 * kGiB};
 
 [[gnu::destructor]] void report_pinned_leaks() {
   if (pool::Pool* pool = started_pinned_pool()) {
@@ -151,6 +122,28 @@ constinit Lazy<PinnedMemory> pinned;
 pool::Pool* started_pinned_pool() noexcept {
   PinnedMemory* memory = pinned.peek();
   return memory != nullptr ? &memory->pool : nullptr;
+}
+
+Error free_pinned(void* pointer) noexcept {
+  const Result<pool::Pool*> pool = pinned_pool();
+  MILLPOND_TRY(pool.error());
+  MILLPOND_TRY((*pool)->deallocate(pointer));
+  return (*pool)->shrink_cache(cache_limit.load());
+}
+
+Error limit_pinned_cache(size_t limit) noexcept {
+  const Result<pool::Pool*> pool = pinned_pool();
+  MILLPOND_TRY(pool.error());
+  cache_limit.store(limit);
+  return (*pool)->shrink_cache(limit);
+}
+
+Error trim_pinned() noexcept {
+  if (pool::Pool* pool = started_pinned_pool()) {
+    MILLPOND_TRY(pool->trim());
+  }
+  // Unpinning may wait for the whole device, which a capture forbids.
+  return HostFences().knows_of_capture() ? Error::Ok : Staging::trim();
 }
 
 Result<pool::Pool*> pinned_pool() noexcept {

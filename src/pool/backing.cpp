@@ -87,6 +87,7 @@ Error Backing::create_and_map(Range range, size_t page_size) {
     ++calls;
     MILLPOND_TRY(virtual_pages_->map({start, start + page.size}, page.handle));
     page.mapped = page.in_use = true;
+    tags_.mark_backed({start, start + page.size}, true);
   }
   ++calls;
   return virtual_pages_->grant_access(range);
@@ -107,8 +108,11 @@ Error Backing::add_pages(Range range, size_t page_size) {
 void Backing::disuse(Range pages) {
   for (auto entry = pages_.lower_bound(pages.start);
        entry != pages_.end() && entry->first < pages.end; ++entry) {
-    if (std::exchange(entry->second.in_use, false) && virtual_pages_ == nullptr) {
-      tags_.mark_segment(entry->first, false);
+    if (auto& [start, page] = *entry; std::exchange(page.in_use, false)) {
+      tags_.mark_backed({start, start + page.size}, false);
+      if (virtual_pages_ == nullptr) {
+        tags_.mark_segment(start, false);
+      }
     }
   }
 }
@@ -158,6 +162,7 @@ Result<Range> Backing::add_segment(size_t size) {
     return error;
   }
   tags_.mark_segment(usable.start, true);
+  tags_.mark_backed(usable, true);
   page.in_use = true;
   return usable;
 }

@@ -96,6 +96,10 @@ Error Growth::grow(Step step, size_t room, size_t request_size) {
   const bool plain = backing.virtual_pages() == nullptr;
   size_t bytes = plain ? std::max(step.bytes, page) : round_up(step.bytes, page);
   bytes = std::min(std::max(bytes, excess(kMinPool, backing.reserved())), room);
+  // Pinned memory is taken from every other program, and costs time by the byte.
+  if (state_.options.pinned) {
+    bytes = step.bytes;
+  }
   if (bytes >= kLargeGrowth && bytes > state_.pages.headroom()) {
     return fail(Error::MemoryAllocationFailed, "the device is full");
   }

@@ -19,6 +19,10 @@ Ledger::Live::node_type Ledger::blank() {
 }
 
 void Ledger::add(Address address, Live::node_type entry) {
+  if (const Record& record = entry.mapped(); record.view != nullptr || !record.guarded.empty()) {
+    lowest_untagged_ = std::min(lowest_untagged_.load(), address);
+    untagged_end_ = std::max(untagged_end_.load(), address + record.size);
+  }
   entry.key() = address;
   live_.insert(std::move(entry));
 }

@@ -69,6 +69,11 @@ class Ledger {
   /// Returns an idle slot to its slab, whichever lane has that now. No lane may be locked.
   void return_slot(Slab& slab, uint64_t slot);
 
+  /// False only if no block outside the home range has ever covered `address`. Takes no lock.
+  [[nodiscard]] bool may_have_untagged(Address address) const {
+    return lowest_untagged_.load() <= address && address < untagged_end_.load();
+  }
+
   [[nodiscard]] const Live& live() const { return live_; }
   [[nodiscard]] Freed& freed() { return freed_; }
 
@@ -87,6 +92,8 @@ class Ledger {
   Live live_;
   Freed freed_;
   size_t crowd_ = kMinCrowd;
+  std::atomic<Address> lowest_untagged_{UINTPTR_MAX};
+  std::atomic<Address> untagged_end_{0};
 };
 
 }  // namespace millpond::pool

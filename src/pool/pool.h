@@ -41,7 +41,12 @@ class Pool {
   Error reset_peaks() noexcept;
   Error trim() noexcept;
   Error set_limit(size_t limit) noexcept;
+  /// Gives back pages, after waiting for the device, if more than `limit` is reserved but not live.
+  Error shrink_cache(size_t limit) noexcept;
   Error set_out_of_memory_handler(OutOfMemoryHandler handler, void* context) noexcept;
+
+  /// Whether the range starts in this pool; an error if it then runs past the end of its block.
+  Result<bool> check_range(Range range) noexcept;
 
   /// Whether `pointer` could be one of this pool's live blocks, and no other pool's.
   bool may_own(const void* pointer) noexcept;
@@ -88,6 +93,8 @@ class Pool {
     PoolLock lock(state_.mutex);
     return catch_host_exhaustion([&] { return body(lock); });
   }
+  Result<bool> check_slot_range(Range range);
+  Result<bool> check_recorded_range(Range range);
   PoolStats measure();
   Error trim(PoolLock& lock);
 
@@ -103,6 +110,8 @@ class Pool {
   void* handler_context_ = nullptr;
   /// The number of lanes at which to recycle those that are finished.
   size_t lane_alarm_ = 0;
+  /// What `shrink_cache` last had to leave, as it lay between live blocks.
+  size_t stuck_cache_ = 0;
 };
 
 inline bool Pool::is_ordinary(size_t& size, size_t alignment) const {

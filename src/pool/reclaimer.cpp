@@ -227,13 +227,15 @@ Error Reclaimer::quiesce(PoolLock& lock) {
   return Error::Ok;
 }
 
-Error Reclaimer::take_idle_pages() {
+Error Reclaimer::take_idle_pages(size_t enough) {
   Lane& shared = state_.lanes.shared();
   const std::lock_guard guard(shared.lock);
   std::vector<Range> idle;
   std::vector<Heap::Index> blocks;
   shared.heap.for_each(0, [&](Heap::Index index) {
-    if (const Range pages = state_.backing.whole_pages_in(shared.heap[index]); !pages.empty()) {
+    if (const Range pages = state_.backing.whole_pages_in(shared.heap[index]);
+        !pages.empty() && enough != 0) {
+      enough = excess(enough, pages.size());
       idle.push_back(pages);
       blocks.push_back(index);
     }
@@ -248,14 +250,14 @@ Error Reclaimer::take_idle_pages() {
   return Error::Ok;
 }
 
-Error Reclaimer::release_idle_pages(PoolLock& lock) {
+Error Reclaimer::release_idle_pages(PoolLock& lock, size_t enough) {
   MILLPOND_TRY(guards_.flush(0));
   // Freeing a plain allocation waits for the whole device, which a capture forbids.
   if (state_.backing.virtual_pages() == nullptr && state_.fences.knows_of_capture()) {
     return Error::Ok;
   }
   MILLPOND_TRY(state_.views.clear());
-  MILLPOND_TRY(take_idle_pages());
+  MILLPOND_TRY(take_idle_pages(enough));
   const Error error = state_.backing.release_unused(lock);
   state_.update_seal_threshold();
   return error;

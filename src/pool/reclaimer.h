@@ -39,12 +39,12 @@ class Reclaimer {
   /// Blocks until all memory freed so far is idle; during a known capture, all that has an event.
   Error quiesce(PoolLock& lock);
 
-  /// Gives the shared lane's whole pages back to the system.
-  Error release_idle_pages(PoolLock& lock);
+  /// Gives the shared lane's whole pages back to the system, smallest holes first, until `enough`.
+  Error release_idle_pages(PoolLock& lock, size_t enough = SIZE_MAX);
 
  private:
   void choose_lanes(const Lane* taker, Effort effort);
-  Error take_idle_pages();
+  Error take_idle_pages(size_t enough);
   void harvest(Lane& lane, Effort effort);
 
   State& state_;

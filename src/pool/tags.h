@@ -84,17 +84,13 @@ class TagTable {
 
   /// For any address at all.
   [[nodiscard]] Tag find(Address address) const {
-    if (address >> kLeafBits >= kLeaves) [[unlikely]] {
-      return {};
-    }
-    const Leaf* leaf = root_[address >> kLeafBits].load(std::memory_order_acquire);
+    const Leaf* leaf = find_leaf(address);
     return leaf == nullptr ? Tag{} : Tag(leaf->tags[cell(address)].load(std::memory_order_relaxed));
   }
 
   /// Starts loading a tag, so that a cache miss overlaps the wait for a lock or the driver.
   void prefetch(Address address) const {
-    const Leaf* leaf = root_[(address >> kLeafBits) % kLeaves].load(std::memory_order_relaxed);
-    if (leaf != nullptr) {
+    if (const Leaf* leaf = find_leaf(address)) {
       __builtin_prefetch(&leaf->tags[cell(address)]);
     }
   }
@@ -118,6 +114,17 @@ class TagTable {
     }
   }
 
+  /// Whether the pool has memory at home at this address, which may be any at all.
+  [[nodiscard]] bool is_backed(Address address) const {
+    const Leaf* leaf = find_leaf(address);
+    return leaf != nullptr && leaf->backed[cell(address)].load(std::memory_order_relaxed);
+  }
+  void mark_backed(Range range, bool backed) {
+    for (Address at = range.start; at < range.end; at += kCell) {
+      leaf(at).backed[cell(at)].store(backed, std::memory_order_relaxed);
+    }
+  }
+
   /// Plain segments may be neighbours, but no block may span two.
   [[nodiscard]] bool starts_segment(Address address) const {
     return has_segments_.load(std::memory_order_relaxed) &&
@@ -136,9 +143,14 @@ class TagTable {
   struct Leaf {
     std::array<std::atomic<uint64_t>, kCellsPerLeaf> tags;
     std::array<std::atomic<bool>, kCellsPerLeaf> starts_segment;
+    std::array<std::atomic<bool>, kCellsPerLeaf> backed;
   };
 
   static size_t cell(Address address) { return address / kCell % kCellsPerLeaf; }
+  [[nodiscard]] const Leaf* find_leaf(Address address) const {
+    const size_t index = address >> kLeafBits;
+    return index < kLeaves ? root_[index].load(std::memory_order_acquire) : nullptr;
+  }
   [[nodiscard]] Leaf& leaf(Address address) const {
     return *root_[address >> kLeafBits].load(std::memory_order_relaxed);
   }

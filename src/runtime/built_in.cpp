@@ -83,13 +83,30 @@ Error runtime::drain_stream([[maybe_unused]] Device device,
   return Error::Ok;
 }
 
-Error runtime::trim_pinned([[maybe_unused]] DeviceType type) noexcept {
 #if MILLPOND_HAS_CUDA
-  if (pool::Pool* pool = type == DeviceType::CUDA ? cuda::started_pinned_pool() : nullptr) {
-    return pool->trim();
-  }
-#endif
-  return Error::Ok;
+
+Error runtime::trim_pinned(DeviceType type) noexcept {
+  return type == DeviceType::CUDA ? cuda::trim_pinned() : Error::Ok;
 }
+
+Result<PoolStats> pinned_stats() noexcept {
+  const Result<pool::Pool*> pool = cuda::pinned_pool();
+  MILLPOND_TRY(pool.error());
+  return (*pool)->stats();
+}
+
+Error set_pinned_cache_limit(size_t limit_bytes) noexcept {
+  return cuda::limit_pinned_cache(limit_bytes);
+}
+
+#else
+
+Error runtime::trim_pinned(DeviceType /*type*/) noexcept { return Error::Ok; }
+Result<PoolStats> pinned_stats() noexcept { return no_such_type(DeviceType::CUDA); }
+Error set_pinned_cache_limit(size_t /*limit_bytes*/) noexcept {
+  return no_such_type(DeviceType::CUDA);
+}
+
+#endif
 
 }  // namespace millpond

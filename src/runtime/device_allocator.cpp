@@ -8,6 +8,7 @@
 
 #include "core/copy_checks.h"
 #include "cpu/cpu_device.h"
+#include "cpu/file_range.h"
 #include "runtime/built_in.h"
 
 namespace millpond {
@@ -22,6 +23,36 @@ Error drain(const DeviceAllocator& allocator, DeviceIndex index, Stream stream) 
 // A subclass's cudaMemcpy may return before the data is on the device.
 Error await_arrival(const DeviceAllocator& allocator, DeviceIndex index) {
   return drain(allocator, index, Stream());
+}
+
+// Uploads `nbytes` that `fetch(at, size, bounce)` brings to the host a part at a time.
+template <typename Fetch>
+Error through_host(DeviceAllocator& allocator, void* dst, size_t nbytes, DeviceIndex index,
+                   Fetch fetch) {
+  return catch_host_exhaustion([&] {
+    std::vector<uint8_t> bounce(std::min(nbytes, kBounceSize));
+    for (size_t done = 0; done < nbytes; done += bounce.size()) {
+      const size_t size = std::min(bounce.size(), nbytes - done);
+      MILLPOND_TRY(fetch(done, size, bounce.data()));
+      MILLPOND_TRY(allocator.copy_host_to_device(static_cast<uint8_t*>(dst) + done, bounce.data(),
+                                                 size, index));
+    }
+    return await_arrival(allocator, index);
+  });
+}
+
+template <typename CopyOne>
+Error copy_each(Span<const Copy> copies, CopyOne copy_one) {
+  for (const bool checked : {false, true}) {
+    for (size_t item = 0; item < copies.size(); ++item) {
+      const auto [dst, src, nbytes] = copies[item];
+      const Error error = checked ? copy_one(dst, src, nbytes) : check_copy(dst, src, nbytes);
+      if (error != Error::Ok) {
+        return checked ? error : fail_in_batch(error, item);
+      }
+    }
+  }
+  return Error::Ok;
 }
 
 }  // namespace
@@ -67,16 +98,8 @@ Error DeviceAllocator::copy_device_to_host_async(void* dst, const void* src, siz
 Error DeviceAllocator::copy_device_to_device(void* dst, const void* src, size_t nbytes,
                                              DeviceIndex index) {
   MILLPOND_TRY(check_copy(dst, src, nbytes));
-  return catch_host_exhaustion([&] {
-    std::vector<uint8_t> bounce(std::min(nbytes, kBounceSize));
-    for (size_t done = 0; done < nbytes; done += bounce.size()) {
-      const size_t size = std::min(bounce.size(), nbytes - done);
-      MILLPOND_TRY(
-          copy_device_to_host(bounce.data(), static_cast<const uint8_t*>(src) + done, size, index));
-      MILLPOND_TRY(
-          copy_host_to_device(static_cast<uint8_t*>(dst) + done, bounce.data(), size, index));
-    }
-    return await_arrival(*this, index);
+  return through_host(*this, dst, nbytes, index, [&](size_t at, size_t size, uint8_t* bounce) {
+    return copy_device_to_host(bounce, static_cast<const uint8_t*>(src) + at, size, index);
   });
 }
 
@@ -85,6 +108,29 @@ Error DeviceAllocator::copy_device_to_device_async(void* dst, const void* src, s
   MILLPOND_TRY(drain(*this, index, stream));
   MILLPOND_TRY(copy_device_to_device(dst, src, nbytes, index));
   return await_arrival(*this, index);
+}
+
+Error DeviceAllocator::copy_host_to_device_batch(Span<const Copy> copies, DeviceIndex index) {
+  return copy_each(copies, [&](void* dst, const void* src, size_t nbytes) {
+    return copy_host_to_device(dst, src, nbytes, index);
+  });
+}
+
+Error DeviceAllocator::copy_device_to_host_batch(Span<const Copy> copies, DeviceIndex index) {
+  return copy_each(copies, [&](void* dst, const void* src, size_t nbytes) {
+    return copy_device_to_host(dst, src, nbytes, index);
+  });
+}
+
+Error DeviceAllocator::copy_file_to_device(void* dst, const char* path, uint64_t offset,
+                                           size_t nbytes, DeviceIndex index) {
+  MILLPOND_TRY(check_copy(dst, dst, nbytes));
+  cpu::FileRange file(path, offset);
+  MILLPOND_TRY(file.open(nbytes));
+  return through_host(*this, dst, nbytes, index, [&](size_t at, size_t size, uint8_t* bounce) {
+    file.read(at, size, bounce);
+    return file.status();
+  });
 }
 
 }  // namespace millpond

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <millpond/device_allocator.h>
+
+namespace millpond::cuda {
+
+/// Blocking copies in one direction. The small ones are packed into a staging ring and moved by one
+/// kernel, since each copy that the driver makes costs microseconds whatever its size.
+Error copy_batch(Span<const Copy> copies, bool to_device, DeviceIndex index) noexcept;
+
+}  // namespace millpond::cuda

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "cpu/host_memory.h"
+#include "cuda/driver.h"
+
+namespace millpond::cuda {
+
+/// Host memory pinned for every device. Plain segments, as one copy cannot span two registrations.
+class PinnedPages final : public cpu::HostPages {
+ public:
+  explicit PinnedPages(CUcontext context) : context_(context) {}
+
+  Result<pool::Address> allocate_segment(size_t size) override;
+  Error free_segment(pool::Range segment) override;
+
+ private:
+  CUcontext context_;
+};
+
+}  // namespace millpond::cuda
