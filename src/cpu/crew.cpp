@@ -10,9 +10,9 @@
 #include <thread>
 #include <utility>
 
+#include "core/cores.h"
 #include "core/sizes.h"
 #include "core/spin_lock.h"
-#include "cpu/cores.h"
 
 namespace millpond::cpu {
 namespace {

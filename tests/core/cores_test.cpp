@@ -1,4 +1,4 @@
-#include "cpu/cores.h"
+#include "core/cores.h"
 
 #include <gtest/gtest.h>
 

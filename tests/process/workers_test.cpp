@@ -5,7 +5,7 @@
 #include <fstream>
 #include <thread>
 
-#include "cpu/cores.h"
+#include "core/cores.h"
 #include "support/child_process.h"
 #include "support/transfers.h"
 
@@ -43,7 +43,7 @@ bool settles(bool (*condition)()) {
 
 bool workers_fill_the_spare_cores() {
   const size_t count = workers().size();
-  return count < cpu::usable_cores() && (count > 0 || cpu::usable_cores() == 1);
+  return count < usable_cores() && (count > 0 || usable_cores() == 1);
 }
 
 TEST(Workers, StartAtFirstNeedAndSleepWhenIdle) {
@@ -67,7 +67,7 @@ void expect_workers_keep_to(int cores) {
   }
   ASSERT_EQ(sched_setaffinity(0, sizeof allowed, &allowed), 0);
   expect_round_trip(past_the_ring());
-  EXPECT_LE(cpu::usable_cores(), static_cast<size_t>(cores));
+  EXPECT_LE(usable_cores(), static_cast<size_t>(cores));
   EXPECT_TRUE(settles(workers_fill_the_spare_cores));
   for (const Worker& worker : workers()) {
     cpu_set_t own;

@@ -1,4 +1,4 @@
-#include "cpu/cores.h"
+#include "core/cores.h"
 
 #include <unistd.h>
 
@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <fstream>
 
-namespace millpond::cpu {
+namespace millpond {
 namespace {
 
 // Version 2 has "QUOTA PERIOD" or "max PERIOD" in one file; version 1 has two, and -1 for no quota.
@@ -67,4 +67,4 @@ size_t usable_cores() noexcept {
   return std::clamp(static_cast<size_t>(CPU_COUNT(&set)), size_t{1}, quota.load());
 }
 
-}  // namespace millpond::cpu
+}  // namespace millpond

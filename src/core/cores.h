@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <string>
 
-namespace millpond::cpu {
+namespace millpond {
 
 /// The processors that the process may run on, whatever the calling thread is held to.
 cpu_set_t process_affinity();
@@ -17,4 +17,4 @@ size_t quota_cores(const std::string& root = "");
 /// How many threads can really run at once: at least 1. The quota is read only once.
 size_t usable_cores() noexcept;
 
-}  // namespace millpond::cpu
+}  // namespace millpond
