@@ -18,7 +18,9 @@ if(NOT CLI11_FOUND OR NOT nlohmann_json_FOUND)
   return()
 endif()
 
-add_executable(millpond_cli device_name.cpp info.cpp main.cpp replay.cpp)
+add_executable(millpond_cli
+  check.cpp device_name.cpp info.cpp main.cpp plan.cpp replay.cpp
+  plan/load.cpp plan/output_file.cpp plan/watcher.cpp)
 target_link_libraries(millpond_cli PRIVATE millpond_replay CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(millpond_cli PRIVATE MILLPOND_VERSION="${PROJECT_VERSION}")
 # Nothing here is hot, and optimising the two header libraries would take most of the build.

@@ -4,11 +4,14 @@
 // compiled only once.
 
 #include <millpond/device.h>
+#include <millpond/plan.h>
 
 #include <cstddef>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
+
+#include "cli/plan/load.h"
 
 namespace millpond::cli {
 
@@ -16,6 +19,8 @@ namespace millpond::cli {
 struct Output {
   std::string text;
   nlohmann::ordered_json json;
+  /// Why the job cannot be done, where the JSON has more to say than that.
+  std::string failure;
 };
 
 Output run_info();
@@ -28,5 +33,18 @@ struct ReplayOptions {
 };
 
 Output run_replay(const ReplayOptions& options);
+
+struct PlanCommandOptions {
+  ProblemSource source;
+  std::optional<std::string> output_path;
+  std::optional<double> time_limit_seconds;
+  std::optional<uint64_t> work_budget;
+  std::optional<unsigned> threads;
+  bool json = false;
+};
+
+Output run_plan(const PlanCommandOptions& options);
+
+Output run_check(const ProblemSource& source);
 
 }  // namespace millpond::cli

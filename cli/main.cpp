@@ -1,5 +1,6 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <charconv>
 #include <functional>
 #include <iostream>
 #include <string>
@@ -15,6 +16,17 @@ namespace {
 
 /// The command that the arguments chose.
 using Job = std::function<Output()>;
+
+constexpr const char* kASize = "a size such as 1048576, 512MiB or 2GiB";
+
+template <typename T>
+std::optional<T> parse_amount(std::string_view text) {
+  T value{};
+  const char* const last = text.data() + text.size();
+  const auto [end, error] = std::from_chars(text.data(), last, value);
+  const bool good = error == std::errc{} && end == last && static_cast<double>(value) >= 0;
+  return good ? std::optional(value) : std::nullopt;
+}
 
 CLI::App& add_command(CLI::App& app, const char* name, const char* description) {
   CLI::App& command = *app.add_subcommand(name, description);
@@ -49,8 +61,7 @@ void add_replay(CLI::App& app, ReplayOptions& options, Job& job) {
   add_parsed_option(command, "--device", options.device, parse_device, "cpu, cuda or cuda:N",
                     "The default is the first GPU, or the CPU if there is none")
       ->type_name("cpu|cuda[:N]");
-  add_parsed_option(command, "--limit", options.limit_bytes, parse_size,
-                    "a size such as 1048576, 512MiB or 2GiB",
+  add_parsed_option(command, "--limit", options.limit_bytes, parse_size, kASize,
                     "The most memory the pool may hold, in bytes or as 512MiB, 2GiB")
       ->type_name("SIZE");
   command.add_flag("--verify", options.verify,
@@ -58,26 +69,83 @@ void add_replay(CLI::App& app, ReplayOptions& options, Job& job) {
   command.callback([&] { job = [&options] { return run_replay(options); }; });
 }
 
+void add_source(CLI::App& command, ProblemSource& source, const char* name, const char* file,
+                const char* capacity) {
+  command.add_option(name, source.path, file)->type_name("FILE")->required();
+  add_parsed_option(command, "--capacity", source.capacity, parse_size, kASize, capacity)
+      ->type_name("SIZE");
+  command
+      .add_option("--memory", source.memories,
+                  "A memory, such as sram=2MiB or hbm@cuda:0; give one for each, fastest first")
+      ->type_name("NAME[=CAPACITY][@DEVICE]")
+      ->allow_extra_args(false);
+}
+
+void add_plan(CLI::App& app, PlanCommandOptions& options, Job& job) {
+  CLI::App& command = add_command(app, "plan", "Give buffers offsets in the smallest arena");
+  add_source(command, options.source, "PROBLEM",
+             "CSV with the columns id,lower,upper,size, or a trace",
+             "Stop at the first plan that fits, in bytes or as 512MiB, 2GiB");
+  command
+      .add_option_function<std::string>(
+          "-o,--output", [&options](const std::string& path) { options.output_path = path; },
+          "Where the plan goes; without this or --json, to standard output")
+      ->type_name("PLAN");
+  CLI::Option* const time_limit =
+      add_parsed_option(command, "--time-limit", options.time_limit_seconds, parse_amount<double>,
+                        "a number of seconds", "When to stop searching; the default is 10")
+          ->type_name("SECONDS");
+  add_parsed_option(command, "--work-budget", options.work_budget, parse_amount<uint64_t>,
+                    "a whole number",
+                    "Stop by work, for the same plan on every machine; a unit is about 1 ms")
+      ->type_name("UNITS")
+      ->excludes(time_limit);
+  add_parsed_option(command, "--threads", options.threads, parse_amount<unsigned>, "a whole number",
+                    "The default is every core")
+      ->type_name("N");
+  command.callback([&] { job = [&options] { return run_plan(options); }; });
+}
+
+void add_check(CLI::App& app, ProblemSource& source, Job& job) {
+  CLI::App& command = add_command(app, "check", "Validate any planner's plan");
+  add_source(command, source, "PLAN", "CSV with the columns id,lower,upper,size,offset",
+             "The most that the arena may take, in bytes or as 512MiB, 2GiB");
+  command.callback([&] { job = [&source] { return run_check(source); }; });
+}
+
 void print_json(const nlohmann::ordered_json& json) {
   // A path or an id in a message need not be UTF-8.
   std::cout << json.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace) << '\n';
 }
 
-void run(int argc, char** argv, bool json) {
+int report_failure(ExitStatus status, const std::string& message, bool json,
+                   nlohmann::ordered_json details = {}) {
+  std::cerr << "millpond: " << message << '\n';
+  if (json) {
+    details["error"] = message;
+    print_json(details);
+  }
+  return static_cast<int>(status);
+}
+
+int run(int argc, char** argv, bool json) {
   CLI::App app("Device memory for inference runtimes", "millpond");
   app.set_version_flag("--version", "millpond " MILLPOND_VERSION);
   app.footer("Exit status: 0 success, 1 the job cannot be done, 2 bad usage or input.");
   app.require_subcommand(0, 1);
   Job job;
   ReplayOptions replay_options;
+  PlanCommandOptions plan_options{.json = json};
+  ProblemSource checked;
   add_info(app, job);
   add_replay(app, replay_options, job);
+  add_plan(app, plan_options, job);
+  add_check(app, checked, job);
 
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
-    app.exit(request);
-    return;
+    return app.exit(request);
   } catch (const CLI::ParseError& error) {
     throw CommandError(ExitStatus::BadInput, std::string(error.what()) + "; see --help");
   }
@@ -86,6 +154,9 @@ void run(int argc, char** argv, bool json) {
     throw CommandError(ExitStatus::BadInput, "a command is required");
   }
   const Output output = job();
+  if (!output.failure.empty()) {
+    return report_failure(ExitStatus::CannotBeDone, output.failure, json, output.json);
+  }
   if (json) {
     print_json(output.json);
   } else {
@@ -94,14 +165,7 @@ void run(int argc, char** argv, bool json) {
   if (!std::cout.flush()) {
     throw CommandError(ExitStatus::CannotBeDone, "cannot write to standard output");
   }
-}
-
-int report_failure(ExitStatus status, const char* message, bool json) {
-  std::cerr << "millpond: " << message << '\n';
-  if (json) {
-    print_json({{"error", message}});
-  }
-  return static_cast<int>(status);
+  return static_cast<int>(ExitStatus::Success);
 }
 
 }  // namespace
@@ -112,8 +176,7 @@ int main(int argc, char** argv) {
   // Looked for here, so that bad usage is reported as JSON too.
   const bool json = std::find(argv, argv + argc, std::string_view("--json")) != argv + argc;
   try {
-    run(argc, argv, json);
-    return static_cast<int>(ExitStatus::Success);
+    return run(argc, argv, json);
   } catch (const CommandError& error) {
     return report_failure(error.status(), error.what(), json);
   } catch (const std::bad_alloc&) {

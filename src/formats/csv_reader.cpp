@@ -13,12 +13,18 @@ namespace {
 // Bounds the search for a header, so that a file of another kind is refused at once.
 constexpr size_t kHeaderSearchBytes = size_t{1} << 16;
 
-bool names_column(std::string_view field, const CsvColumn& column) {
+// The name of `column` that `field` spells, or nothing.
+std::string_view name_in(std::string_view field, const CsvColumn& column) {
   if (field.starts_with('#')) {  // NumPy writes its header as a comment.
     field = strip_blanks(field.substr(1));
   }
-  return std::any_of(column.names.begin(), column.names.end(),
-                     [&](std::string_view name) { return spells(field, name); });
+  const auto found = std::find_if(column.names.begin(), column.names.end(),
+                                  [&](std::string_view name) { return spells(field, name); });
+  return found == column.names.end() ? std::string_view() : *found;
+}
+
+bool names_column(std::string_view field, const CsvColumn& column) {
+  return !name_in(field, column).empty();
 }
 
 std::vector<std::string_view> missing_columns(const std::vector<CsvColumn>& columns,
@@ -90,7 +96,7 @@ void CsvReader::find_header() {
 }
 
 void CsvReader::place_columns() {
-  header_width_ = fields_.size();
+  header_ = fields_;
   for (const CsvColumn& column : columns_) {
     const auto matches = [&](std::string_view field) { return names_column(field, column); };
     if (std::count_if(fields_.begin(), fields_.end(), matches) > 1) {
@@ -115,13 +121,23 @@ bool CsvReader::next_row() {
     if (fields_.empty() || (fields_.size() == 1 && fields_[0].starts_with('#'))) {
       continue;
     }
-    if (fields_.size() > header_width_) {
+    if (fields_.size() > header_.size()) {
       refuse("the row has " + std::to_string(fields_.size()) + " fields but the header has " +
-             std::to_string(header_width_) + "; does a number have a thousands separator?");
+             std::to_string(header_.size()) + "; does a number have a thousands separator?");
     }
     return true;
   }
   return false;
+}
+
+std::string_view CsvReader::name(size_t column) const {
+  return has(column) ? name_in(header_[places_[column]], columns_[column])
+                     : columns_[column].names.front();
+}
+
+size_t CsvReader::lines_left() const {
+  const std::string_view rest = std::string_view(text_).substr(cursor_.offset);
+  return static_cast<size_t>(std::count(rest.begin(), rest.end(), '\n')) + 1;
 }
 
 std::string_view CsvReader::field(size_t column) const {
@@ -131,7 +147,7 @@ std::string_view CsvReader::field(size_t column) const {
 std::string_view CsvReader::text(size_t column) const {
   const std::string_view value = field(column);
   if (value.empty()) {
-    refuse("missing value in the column " + shown(columns_[column].names.front()));
+    refuse("missing value in the column " + shown(name(column)));
   }
   return value;
 }
@@ -139,10 +155,21 @@ std::string_view CsvReader::text(size_t column) const {
 uint64_t CsvReader::number(size_t column) const {
   const WholeNumber number = parse_whole_number(text(column));
   if (number.fault != nullptr) {
-    refuse(std::string(columns_[column].names.front()) + " " + shown(field(column)) + " " +
-           number.fault);
+    refuse_field(column, number.fault);
   }
   return number.value;
+}
+
+int64_t CsvReader::signed_number(size_t column) const {
+  const SignedNumber number = parse_signed_number(text(column));
+  if (number.fault != nullptr) {
+    refuse_field(column, number.fault);
+  }
+  return number.value;
+}
+
+void CsvReader::refuse_field(size_t column, const char* fault) const {
+  refuse(std::string(name(column)) + " " + shown(field(column)) + " " + fault);
 }
 
 void CsvReader::refuse(const std::string& cause) const { throw InputError(line_, cause); }

@@ -33,13 +33,29 @@ class CsvReader {
   /// The line on which the row starts, from 1.
   [[nodiscard]] size_t line() const { return line_; }
 
+  /// The header's fields, and the row's, which may be fewer.
+  [[nodiscard]] const std::vector<std::string_view>& header() const { return header_; }
+  [[nodiscard]] const std::vector<std::string_view>& fields() const { return fields_; }
+
+  [[nodiscard]] bool has(size_t column) const { return places_[column] < header_.size(); }
+  /// Where the header has the column, and which of the column's names it uses.
+  [[nodiscard]] size_t place(size_t column) const { return places_[column]; }
+  [[nodiscard]] std::string_view name(size_t column) const;
+
+  /// No fewer than the rows that are left.
+  [[nodiscard]] size_t lines_left() const;
+
   /// Empty if the row or the file has no such field.
   [[nodiscard]] std::string_view field(size_t column) const;
   /// The field, which must not be empty.
   [[nodiscard]] std::string_view text(size_t column) const;
   /// The field, which must be a whole number that is not negative.
   [[nodiscard]] uint64_t number(size_t column) const;
+  /// The same, but it may be negative.
+  [[nodiscard]] int64_t signed_number(size_t column) const;
 
+  /// Throws the column's name, its field and `fault`, with the row's line.
+  [[noreturn]] void refuse_field(size_t column, const char* fault) const;
   /// Throws `cause`, with the row's line.
   [[noreturn]] void refuse(const std::string& cause) const;
 
@@ -53,7 +69,7 @@ class CsvReader {
   /// Where each column is in a row, or past the end of every row if the file lacks it.
   std::vector<size_t> places_;
   std::vector<std::string_view> fields_;
-  size_t header_width_ = 0;
+  std::vector<std::string_view> header_;
   CsvCursor cursor_;
   size_t line_ = 0;
   char delimiter_ = ',';

@@ -19,8 +19,8 @@ enum Column : uint8_t { kAction, kId, kSize, kStream };
 
 class TraceParser {
  public:
-  explicit TraceParser(std::string bytes)
-      : csv_(std::move(bytes), {{{"action"}}, {{"id"}}, {{"size"}}, {{"stream"}}}) {}
+  TraceParser(std::string bytes, std::vector<std::string>* ids)
+      : csv_(std::move(bytes), {{{"action"}}, {{"id"}}, {{"size"}}, {{"stream"}}}), ids_(ids) {}
 
   Trace parse() && {
     while (csv_.next_row()) {
@@ -55,6 +55,9 @@ class TraceParser {
     }
     trace_.peak_live_bytes = std::max(trace_.peak_live_bytes, live_bytes_);
     ++trace_.allocations;
+    if (ids_ != nullptr) {
+      ids_->emplace_back(id);
+    }
     last->second = add({size, take_slot(), read_stream(), Action::Allocate}, csv_.line());
   }
 
@@ -122,6 +125,7 @@ class TraceParser {
   }
 
   CsvReader csv_;
+  std::vector<std::string>* ids_;
   Trace trace_;
   /// Freed ids stay, to tell a double free from an unknown id.
   std::unordered_map<std::string_view, uint32_t> last_event_;
@@ -132,7 +136,9 @@ class TraceParser {
 
 }  // namespace
 
-Trace parse_trace(std::string bytes) { return TraceParser(std::move(bytes)).parse(); }
+Trace parse_trace(std::string bytes, std::vector<std::string>* ids) {
+  return TraceParser(std::move(bytes), ids).parse();
+}
 
 Trace read_trace(const std::string& path) { return parse_trace(read_file(path)); }
 

@@ -39,7 +39,8 @@ struct Trace {
 };
 
 /// Reads the bytes of a file with the columns `action,id,size,stream`. Throws InputError.
-Trace parse_trace(std::string bytes);
+/// `ids`, if given, gets the id of each allocation in turn.
+Trace parse_trace(std::string bytes, std::vector<std::string>* ids = nullptr);
 
 /// The same from a path.
 Trace read_trace(const std::string& path);

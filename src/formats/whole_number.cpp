@@ -79,6 +79,15 @@ WholeNumber from_decorated(std::string_view text) {
   return whole ? from_digits(digits, 10) : kMalformed;
 }
 
+size_t minus_length(std::string_view text) {
+  for (const auto minus : {"-"sv, "\u2212"sv}) {
+    if (text.starts_with(minus) && text.find_first_of(kDigits) == minus.size()) {
+      return minus.size();
+    }
+  }
+  return 0;
+}
+
 }  // namespace
 
 WholeNumber parse_whole_number(std::string_view text) {
@@ -88,12 +97,19 @@ WholeNumber parse_whole_number(std::string_view text) {
   if (text.starts_with("0x") || text.starts_with("0X")) {
     return from_digits(text.substr(2), 16);
   }
-  for (const auto minus : {"-"sv, "\u2212"sv}) {
-    if (text.starts_with(minus) && text.find_first_of(kDigits) == minus.size()) {
-      return {0, "is negative"};
-    }
+  if (minus_length(text) != 0) {
+    return {0, "is negative"};
   }
   return from_decorated(text.substr(text.starts_with('+') ? 1 : 0));
+}
+
+SignedNumber parse_signed_number(std::string_view text) {
+  const size_t minus = minus_length(text);
+  const WholeNumber magnitude = parse_whole_number(text.substr(minus));
+  if (magnitude.value > uint64_t{INT64_MAX} + uint64_t{minus != 0}) {
+    return {0, "overflows 63 bits"};
+  }
+  return {static_cast<int64_t>(minus != 0 ? -magnitude.value : magnitude.value), magnitude.fault};
 }
 
 }  // namespace millpond::formats

@@ -16,4 +16,12 @@ struct WholeNumber {
 /// and "4.1E+03", which has lost digits.
 WholeNumber parse_whole_number(std::string_view text);
 
+struct SignedNumber {
+  int64_t value = 0;
+  const char* fault = nullptr;
+};
+
+/// The same forms with an optional minus, from -2^63 to 2^63 - 1.
+SignedNumber parse_signed_number(std::string_view text);
+
 }  // namespace millpond::formats

@@ -1,0 +1,115 @@
+#include <chrono>
+#include <iomanip>
+#include <iostream>
+#include <sstream>
+
+#include "cli/command_error.h"
+#include "cli/commands.h"
+#include "cli/device_name.h"
+#include "cli/plan/output_file.h"
+#include "cli/plan/watcher.h"
+
+namespace millpond::cli {
+namespace {
+
+PlanOptions search_options(const PlanCommandOptions& options) {
+  PlanOptions search{.work_budget = options.work_budget,
+                     .threads = options.threads.value_or(0),
+                     .first_fit = options.source.capacity.has_value()};
+  search.time_limit_seconds = options.time_limit_seconds.value_or(search.time_limit_seconds);
+  return search;
+}
+
+Output describe_no_fit(Error error) {
+  const std::string message = last_error_message();
+  // The host's own memory runs out with the same code as a proof.
+  const bool proved = error == Error::MemoryAllocationFailed &&
+                      message.find("proved not to fit") != std::string::npos;
+  if (!proved && error != Error::NotFound) {
+    require(error);
+  }
+  return {.json = {{"proved_not_to_fit", proved}, {"interrupted", was_interrupted()}},
+          .failure = message};
+}
+
+const char* verdict(const Plan& plan, bool first_fit) {
+  if (plan.optimal) {
+    return "yes, proved";
+  }
+  if (was_interrupted()) {
+    return "not proved: interrupted, so this is the best plan so far";
+  }
+  return first_fit ? "not proved: this is the first plan that fits"
+                   : "not proved: a longer search may find a smaller arena";
+}
+
+Output describe(const PlanProblem& problem, const Plan& plan, bool first_fit, double seconds) {
+  std::ostringstream text;
+  text << "buffers      " << problem.buffers.size() << '\n';
+  auto memories = nlohmann::ordered_json::array();
+  size_t total = 0;
+  size_t lower_bound = 0;
+  for (size_t index = 0; index < plan.arenas.size(); ++index) {
+    const PlanArena& arena = plan.arenas[index];
+    const std::string& name = problem.memories[index].name;
+    total += arena.size;
+    lower_bound += arena.lower_bound;
+    memories.push_back({{"name", name},
+                        {"device", device_name(arena.device)},
+                        {"arena_bytes", arena.size},
+                        {"lower_bound_bytes", arena.lower_bound}});
+    text << "arena        " << exact_size(arena.size);
+    if (!name.empty()) {
+      text << " in " << formats::shown(name) << " on " << device_name(arena.device);
+    }
+    text << "\nlower bound  " << exact_size(arena.lower_bound) << '\n';
+  }
+  text << "optimal      " << verdict(plan, first_fit) << '\n';
+  text << "search       " << std::fixed << std::setprecision(3) << seconds << " s\n";
+  return {text.str(),
+          {{"buffers", problem.buffers.size()},
+           {"arena_bytes", total},
+           {"lower_bound_bytes", lower_bound},
+           {"optimal", plan.optimal},
+           {"seconds", seconds},
+           {"interrupted", was_interrupted()},
+           {"memories", memories}}};
+}
+
+}  // namespace
+
+Output run_plan(const PlanCommandOptions& options) {
+  std::optional<OutputFile> destination;
+  if (options.output_path || !options.json) {
+    destination.emplace(options.output_path.value_or("-"));
+  }
+  const bool plan_is_output = destination && destination->is_standard_output();
+  if (plan_is_output && options.json) {
+    throw CommandError(ExitStatus::BadInput,
+                       "the plan and the JSON cannot both go to standard output; give -o a file");
+  }
+  const formats::ProblemFile file = load_problem(options.source, formats::parse_problem);
+  if (file.stream_count > 1) {
+    std::cerr << "millpond: the trace has " << file.stream_count
+              << " streams; the plan holds only if they keep to the order of its rows\n";
+  }
+
+  const PlanOptions search = search_options(options);
+  const auto start = std::chrono::steady_clock::now();
+  const Result<Plan> plan = plan_and_watch(file.problem, search);
+  const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
+  if (!plan.ok()) {
+    require_well_formed(options.source, plan.error());
+    return describe_no_fit(plan.error());
+  }
+  if (destination) {
+    destination->write(file.table.filled(file.problem, *plan));
+  }
+  Output output = describe(file.problem, *plan, search.first_fit, took.count());
+  if (plan_is_output) {
+    std::cerr << std::exchange(output.text, {});
+  }
+  return output;
+}
+
+}  // namespace millpond::cli

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <millpond/result.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/problem.h"
+
+namespace millpond::cli {
+
+/// The arguments that `plan` and `check` share.
+struct ProblemSource {
+  std::string path;
+  std::optional<size_t> capacity;
+  /// Each is NAME[=CAPACITY][@DEVICE].
+  std::vector<std::string> memories;
+};
+
+using ProblemParser = formats::ProblemFile (*)(std::string, std::vector<PlanMemory>);
+
+/// Reads the file, and gives its problem at least one memory. Throws CommandError.
+formats::ProblemFile load_problem(const ProblemSource& source, ProblemParser parse);
+
+/// Throws the library's last failure, with the file's name, if it says the problem is malformed.
+void require_well_formed(const ProblemSource& source, Error error);
+
+/// "1048576 bytes (1.00 MiB)".
+std::string exact_size(size_t bytes);
+
+}  // namespace millpond::cli

@@ -1,0 +1,288 @@
+#include "formats/problem.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <utility>
+
+#include "formats/csv_reader.h"
+#include "formats/csv_text.h"
+#include "formats/gaps.h"
+#include "formats/id_index.h"
+#include "formats/text_file.h"
+
+namespace millpond::formats {
+namespace {
+
+// clang-format off
+enum Column : uint8_t {
+  kId, kLower, kUpper, kSize, kAlignment, kHint, kGaps, kWeight, kAlias, kAliasOffset, kMemory,
+  kOffset, kUnknown
+};
+// clang-format on
+
+std::vector<CsvColumn> known_columns(bool needs_offset) {
+  return {{{"id", "buffer", "buffer_id"}},
+          {{"lower", "begin", "start"}},
+          {{"upper", "end"}},
+          {{"size"}},
+          {{"alignment"}, false},
+          {{"hint"}, false},
+          {{"gaps"}, false},
+          {{"weight"}, false},
+          {{"alias"}, false},
+          {{"alias_offset"}, false},
+          {{"memory"}, false},
+          {{"offset"}, needs_offset}};
+}
+
+// A header that has actions and no lifetimes is a trace's, whatever else it lacks.
+bool is_trace(const std::string& bytes) {
+  constexpr size_t kEnoughForHeader = size_t{1} << 18;
+  try {
+    const CsvReader csv(bytes.substr(0, kEnoughForHeader),
+                        {{known_columns(false)[kLower].names, false}, {{"action"}}, {{"id"}}});
+    return !csv.has(0);
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+// Counts before any buffer is made, as too many would take gigabytes to reach the limit.
+void refuse_too_many_rows(const std::string& bytes, bool needs_offset) {
+  const auto lines = std::max(std::count(bytes.begin(), bytes.end(), '\n'),
+                              std::count(bytes.begin(), bytes.end(), '\r'));
+  if (static_cast<size_t>(lines) <= kMaxPlanBuffers) {
+    return;
+  }
+  CsvReader csv(bytes, known_columns(needs_offset));
+  for (size_t rows = 1; csv.next_row(); ++rows) {
+    if (rows > kMaxPlanBuffers) {
+      csv.refuse("more buffers than the limit of " + std::to_string(kMaxPlanBuffers));
+    }
+  }
+}
+
+class ProblemParser {
+ public:
+  ProblemParser(std::string bytes, std::vector<PlanMemory> memories, bool needs_offset)
+      : csv_(std::move(bytes), known_columns(needs_offset)),
+        inclusive_(csv_.name(kUpper) == "end"),
+        file_{{{}, std::move(memories)}} {
+    for (const PlanMemory& memory : file_.problem.memories) {
+      memory_indexes_.emplace(memory.name, static_cast<uint32_t>(memory_indexes_.size()));
+    }
+  }
+
+  ProblemFile parse() && {
+    write_header();
+    file_.problem.buffers.reserve(std::min(csv_.lines_left(), kMaxPlanBuffers));
+    while (csv_.next_row()) {
+      read_row(file_.problem.buffers.emplace_back());
+      write_row(file_.problem.buffers.back());
+    }
+    resolve_ids();
+    return std::move(file_);
+  }
+
+ private:
+  [[nodiscard]] bool given(Column column) const { return !csv_.field(column).empty(); }
+
+  void read_row(PlanBuffer& buffer) {
+    ids_.push_back(unguarded(csv_.text(kId)));
+    lines_.push_back(static_cast<uint32_t>(csv_.line()));
+    buffer.name = name_of_row(ids_.back(), csv_.line());
+    buffer.lower = csv_.signed_number(kLower);
+    if (__builtin_add_overflow(csv_.signed_number(kUpper), int64_t{inclusive_}, &buffer.upper)) {
+      csv_.refuse_field(kUpper, "overflows 63 bits");
+    }
+    buffer.size = csv_.number(kSize);
+    buffer.alignment = given(kAlignment) ? csv_.number(kAlignment) : 1;
+    if (given(kHint) && csv_.signed_number(kHint) >= 0) {
+      buffer.hint = static_cast<size_t>(csv_.signed_number(kHint));
+    }
+    if (const int64_t offset = given(kOffset) ? csv_.signed_number(kOffset) : -1; offset >= 0) {
+      buffer.offset = static_cast<size_t>(offset);
+    } else if (offset != -1) {
+      csv_.refuse_field(kOffset, "is negative; for no offset, write nothing or -1");
+    }
+    read_gaps(buffer);
+    buffer.weight = given(kWeight) ? read_weight() : 0;
+    const size_t alias_offset = given(kAliasOffset) ? csv_.number(kAliasOffset) : 0;
+    if (given(kAlias)) {
+      buffer.alias = {0, alias_offset};
+      parents_.emplace_back(ids_.size() - 1, unguarded(csv_.field(kAlias)));
+    } else if (alias_offset != 0) {
+      csv_.refuse_field(kAliasOffset, "is given with no alias");
+    }
+    if (given(kMemory)) {
+      buffer.memory = read_memory();
+    }
+  }
+
+  void read_gaps(PlanBuffer& buffer) {
+    for (std::string_view rest = unguarded(csv_.field(kGaps)); !rest.empty();) {
+      const std::string_view text = rest.substr(0, rest.find(' '));
+      rest = strip_blanks(rest.substr(text.size()));
+      const std::optional<PlanGap> gap = parse_gap(text, inclusive_);
+      if (!gap) {
+        csv_.refuse("gap " + shown(text) + " is not like 3-5 or 3-5@0:64, or overflows");
+      }
+      if (++gap_count_ > kMaxPlanBuffers) {
+        csv_.refuse("more gaps than the limit of " + std::to_string(kMaxPlanBuffers));
+      }
+      buffer.gaps.push_back(*gap);
+    }
+  }
+
+  [[nodiscard]] double read_weight() const {
+    std::string text(csv_.field(kWeight));
+    // A decimal comma, unless it could be a thousands one.
+    if (const size_t comma = text.find(',');
+        comma != std::string::npos && (text.size() != comma + 4 || text.starts_with("0,"))) {
+      text[comma] = '.';
+    }
+    double weight = 0;
+    const char* const last = text.data() + text.size();
+    const auto [end, error] = std::from_chars(text.data() + size_t{text[0] == '+'}, last, weight);
+    if (end != last && end != text.data()) {
+      return static_cast<double>(csv_.signed_number(kWeight));
+    }
+    if (error != std::errc{} || !std::isfinite(weight)) {
+      csv_.refuse_field(kWeight, "is not a finite number");
+    }
+    return weight;
+  }
+
+  uint32_t read_memory() {
+    const std::string_view name = unguarded(csv_.field(kMemory));
+    if (const auto known = memory_indexes_.find(name); known != memory_indexes_.end()) {
+      return known->second;
+    }
+    std::vector<PlanMemory>& memories = file_.problem.memories;
+    if (memories.size() >= kMaxFileMemories) {
+      csv_.refuse("more memories than the limit of " + std::to_string(kMaxFileMemories));
+    }
+    if (name.size() > kMaxMemoryNameBytes) {
+      static_assert(kMaxMemoryNameBytes == 64);
+      csv_.refuse_field(kMemory, "is longer than the limit of 64 bytes");
+    }
+    memories.push_back({.name = std::string(name)});
+    return memory_indexes_.emplace(name, static_cast<uint32_t>(memories.size() - 1)).first->second;
+  }
+
+  void resolve_ids() {
+    const IdIndex index(ids_);
+    if (const std::optional<size_t> repeat = index.first_repeat()) {
+      throw InputError(lines_[*repeat], "duplicate id " + shown(ids_[*repeat]) +
+                                            ", first used on line " +
+                                            std::to_string(lines_[*index.find(ids_[*repeat])]));
+    }
+    for (const auto& [buffer, id] : parents_) {
+      const std::optional<size_t> parent = index.find(id);
+      if (!parent) {
+        throw InputError(lines_[buffer], "alias " + shown(id) + " is not the id of any buffer");
+      }
+      file_.problem.buffers[buffer].alias->parent = *parent;
+    }
+  }
+
+  void write_header() {
+    layout_.assign(csv_.header().size(), kUnknown);
+    for (uint8_t column = 0; column < kUnknown; ++column) {
+      if (csv_.has(column)) {
+        layout_[csv_.place(column)] = Column{column};
+      } else if (column == kOffset || (column == kMemory && file_.problem.memories.size() > 1)) {
+        layout_.push_back(Column{column});
+      }
+    }
+    std::string& text = file_.table.text();
+    for (size_t place = 0; place < layout_.size(); ++place) {
+      const Column column = layout_[place];
+      append_text(text, column == kUnknown ? unguarded(csv_.header()[place]) : csv_.name(column));
+      text += ',';
+    }
+    text.back() = '\n';
+  }
+
+  // Numbers are written anew, and defaults in full, as MiniMalloc reads only plain digits.
+  void write_row(const PlanBuffer& buffer) {
+    std::string& text = file_.table.text();
+    for (size_t place = 0; place < layout_.size(); ++place) {
+      switch (layout_[place]) {
+        case kLower:
+          append_number(text, buffer.lower);
+          break;
+        case kUpper:
+          append_number(text, buffer.upper - int64_t{inclusive_});
+          break;
+        case kSize:
+          append_number(text, buffer.size);
+          break;
+        case kAlignment:
+          append_number(text, buffer.alignment);
+          break;
+        case kHint:
+          append_number(text, buffer.hint ? static_cast<int64_t>(*buffer.hint) : -1);
+          break;
+        case kGaps:
+          append_text(text, gaps_text(buffer.gaps, inclusive_));
+          break;
+        case kWeight:
+          append_number(text, buffer.weight);
+          break;
+        case kAliasOffset:
+          text += buffer.alias ? std::to_string(buffer.alias->offset) : "";
+          break;
+        case kMemory:
+          file_.table.add_blank(PlanTable::Blank::Memory, ids_.size() - 1);
+          break;
+        case kOffset:
+          file_.table.add_blank(PlanTable::Blank::Offset, ids_.size() - 1);
+          break;
+        default:
+          append_text(text, place < csv_.fields().size() ? unguarded(csv_.fields()[place]) : "");
+      }
+      text += ',';
+    }
+    text.back() = '\n';
+    // Short rows under a wide header grow many times over.
+    if (text.size() > kMaxFileBytes) {
+      csv_.refuse("the plan would be larger than the limit of " +
+                  std::to_string(kMaxFileBytes >> 30) + " GiB");
+    }
+  }
+
+  CsvReader csv_;
+  /// The column `end` is the last time at which a buffer is live.
+  bool inclusive_;
+  ProblemFile file_;
+  /// The plan's columns.
+  std::vector<Column> layout_;
+  std::vector<std::string_view> ids_;
+  std::vector<uint32_t> lines_;
+  /// Each alias, with its parent's id.
+  std::vector<std::pair<size_t, std::string_view>> parents_;
+  std::map<std::string, uint32_t, std::less<>> memory_indexes_;
+  size_t gap_count_ = 0;
+};
+
+ProblemFile parse_table(std::string bytes, std::vector<PlanMemory> memories, bool needs_offset) {
+  refuse_too_many_rows(bytes, needs_offset);
+  return ProblemParser(std::move(bytes), std::move(memories), needs_offset).parse();
+}
+
+}  // namespace
+
+ProblemFile parse_problem(std::string bytes, std::vector<PlanMemory> memories) {
+  if (is_trace(bytes)) {
+    return parse_trace_as_problem(std::move(bytes), std::move(memories));
+  }
+  return parse_table(std::move(bytes), std::move(memories), false);
+}
+
+ProblemFile parse_plan(std::string bytes, std::vector<PlanMemory> memories) {
+  return parse_table(std::move(bytes), std::move(memories), true);
+}
+
+}  // namespace millpond::formats
