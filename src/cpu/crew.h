@@ -27,6 +27,8 @@ class Job {
   /// The end of the bytes that have been allowed.
   [[nodiscard]] size_t allowed() const noexcept;
 
+  [[nodiscard]] size_t most_workers() const { return most_workers_; }
+
   /// Does all of it, and dismisses the workers.
   void run() noexcept;
   /// Waits for the workers to leave. The subclass must call this before it is destroyed.

@@ -116,8 +116,13 @@ Error copy_pageable_async(const CheckedCopy& copy, CUcontext context, CUstream s
     if (!staged.ok() || *staged) {
       return staged.error();
     }
+    const auto drain = [&] {
+      return check(driver().stream_synchronize(stream), "cuStreamSynchronize");
+    };
+    // If the copy itself waited for earlier work, the driver would hold up other threads meanwhile.
+    MILLPOND_TRY(drain());
     MILLPOND_TRY(queue_direct(copy.dst, copy.src, copy.nbytes, stream));
-    return check(driver().stream_synchronize(stream), "cuStreamSynchronize");
+    return drain();
   });
 }
 

@@ -124,10 +124,10 @@ Result<std::shared_ptr<pool::CaptureWatch>> DeviceFences::watch_capture(CUstream
   MILLPOND_TRY(domain.error());
   const Result<pool::Event> fork = pool::make_event(*this, *domain);
   MILLPOND_TRY(fork.error());
-  knows_of_capture();
 
   // Listed before it starts, so that its stream is destroyed in time even if the start fails.
   const std::lock_guard guard(mutex_);
+  forget_ended_captures();
   watches_.push_back(std::make_shared<GraphWatch>(context_));
   MILLPOND_TRY(on_stream(context_, stream,
                          [&] { return watches_.back()->start(stream, as_event(fork->get())); }));
@@ -157,8 +157,12 @@ bool DeviceFences::knows_of_capture() {
   return finds_capture();
 }
 
-bool DeviceFences::finds_capture() {
+void DeviceFences::forget_ended_captures() {
   std::erase_if(watches_, [](const auto& watch) { return !watch->is_under_way(); });
+}
+
+bool DeviceFences::finds_capture() {
+  forget_ended_captures();
   if (!watches_.empty() || announced_ != 0) {
     return true;
   }

@@ -36,6 +36,7 @@ class DeviceFences final : public pool::Fences {
   bool knows_of_capture() override;
 
  private:
+  void forget_ended_captures();
   bool finds_capture();
   Error ask_driver(CUstream stream, bool with_id, pool::StreamState& state) const;
   Error inspect_default(CUstream stream, bool with_id, pool::StreamState& state) const;

@@ -13,6 +13,8 @@ namespace {
 
 /// A worker that is woken for less arrives too late to earn its waking.
 constexpr size_t kBytesPerWorker = kMiB;
+/// Fewer than this are slower than the link anyway, and their caches hold little of a ring.
+constexpr size_t kFewestWorkersToDemote = 6;
 constexpr size_t kSmallestTransfer = 2 * kPieceSize;
 
 class Pipeline final : public cpu::Job {
@@ -46,7 +48,7 @@ class Pipeline final : public cpu::Job {
   }
 
   Error download() {
-    downloading_ = true;
+    demoting_ = most_workers() >= kFewestWorkersToDemote;
     for (size_t done = 0; done < total_; done = finished()) {
       for (size_t size = std::min(transfer_size(), total_ - queued_);
            size != 0 && queued_ + size <= std::min(room(), done + ring_.size());
@@ -71,7 +73,7 @@ class Pipeline final : public cpu::Job {
   void do_piece(size_t offset, size_t size) noexcept override {
     uint8_t* staged = ring_.at(start_ + offset);
     cargo_.move_on_host(offset, size, staged);
-    if (downloading_ && offset + ring_.size() < total_) {
+    if (demoting_ && offset + ring_.size() < total_) {
       cpu::demote(staged, size);
     }
   }
@@ -116,7 +118,7 @@ class Pipeline final : public cpu::Job {
   const size_t start_;
   size_t queued_ = 0;
   unsigned idle_turns_ = 0;
-  bool downloading_ = false;
+  bool demoting_ = false;
 };
 
 Error run(Error (Pipeline::*direction)(), Cargo& cargo, Ring& ring, CUstream stream) {
