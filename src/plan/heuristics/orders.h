@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "plan/heuristics/profile.h"
+
+namespace millpond::plan {
+
+/// What puts an item early in an order.
+enum class Merit : uint8_t { Size, Area, Lifetime, EarlyBegin, LateEnd, Alignment };
+
+/// A stable sort, greatest key first, in linear time. There is a key for each place in `items`.
+void sort_by_falling_keys(ItemList& items, const std::vector<Bytes>& keys);
+
+/// The same, with `key(item)`.
+template <typename Key>
+void sort_by_falling(ItemList& items, Key key) {
+  std::vector<Bytes> keys;
+  keys.reserve(items.size());
+  for (const uint32_t index : items) {
+    keys.push_back(key(index));
+  }
+  sort_by_falling_keys(items, keys);
+}
+
+/// Rises with the merit; never negative.
+Bytes score_of(const Instance& instance, const Item& item, Merit merit);
+
+/// Stable. Ties go to the larger or the longer lived.
+void sort_by_merit(const Instance& instance, ItemList& items, Merit merit);
+
+}  // namespace millpond::plan

@@ -1,0 +1,133 @@
+#include "plan/heuristics/repacker.h"
+
+#include <algorithm>
+
+namespace millpond::plan {
+namespace {
+
+constexpr Ticks kMoveTicks = 2000;
+constexpr Ticks kItemTicks = 30;
+constexpr Ticks kLooseItemTicks = 100;
+
+// Calls `visit` with each longest run of the items, which are in order of `begin`, that no time
+// divides.
+template <typename Visit>
+void for_spells(const Instance& instance, std::span<const uint32_t> items, Visit visit) {
+  while (!items.empty()) {
+    Time end = instance.items[items.front()].end;
+    size_t count = 1;
+    for (; count < items.size() && instance.items[items[count]].begin < end; ++count) {
+      end = std::max(end, instance.items[items[count]].end);
+    }
+    visit(items.first(count));
+    items = items.subspan(count);
+  }
+}
+
+}  // namespace
+
+Bytes Repacker::height(std::span<const uint32_t> items, const Offsets& offsets) const {
+  Bytes highest = 0;
+  for (const uint32_t index : items) {
+    highest = std::max(highest, offsets[index] + instance_.items[index].size);
+  }
+  return highest;
+}
+
+void Repacker::split(Bytes cut, Bytes target) {
+  kept_.clear();
+  loose_.clear();
+  // In order of `begin`, as the items of a canonical instance are.
+  ItemList above;
+  for (uint32_t index = 0; index < offsets_.size(); ++index) {
+    (top_of(index) > cut && instance_.items[index].fixed == kNoOffset ? above : kept_)
+        .push_back(index);
+  }
+  for_spells(instance_, above, [&](std::span<const uint32_t> spell) {
+    // A spell that stays shares no time with the loose ones, so the builder need not know of it.
+    if (height(spell, offsets_) > target) {
+      loose_.insert(loose_.end(), spell.begin(), spell.end());
+    }
+  });
+  work_ += kMoveTicks + kItemTicks * offsets_.size() + kLooseItemTicks * loose_.size();
+}
+
+Profile Repacker::need_by_time() const {
+  Profile change(static_cast<size_t>(instance_.times) + 1);
+  for (const uint32_t index : loose_) {
+    for (const Slice& slice : instance_.slices_of(instance_.items[index])) {
+      change[static_cast<size_t>(slice.begin)] += slice.high - slice.low;
+      change[static_cast<size_t>(slice.end)] -= slice.high - slice.low;
+    }
+  }
+  Profile need = outline_of(instance_, offsets_, kept_);
+  Bytes load = 0;
+  for (size_t time = 0; time < need.size(); ++time) {
+    load += change[time];
+    need[time] += load;
+  }
+  return need;
+}
+
+void Repacker::put_urgent_first(ItemList& order, Urgency urgency, Bytes target) {
+  if (urgency == Urgency::Protruding) {
+    sort_by_falling(order, [&](uint32_t index) { return top_of(index) > target ? 1 : 0; });
+    return;
+  }
+  const Profile profile =
+      urgency == Urgency::ByOutline ? outline_of(instance_, offsets_, loose_) : need_by_time();
+  std::vector<Bytes> peaks = peaks_of(instance_, profile, order);
+  if (urgency == Urgency::NearlyFull) {
+    const Bytes nearly = target - (target >> (2 + dice_.below(9)));
+    for (Bytes& peak : peaks) {
+      peak = peak >= nearly ? 1 : 0;
+    }
+  }
+  if (!builder_.stopped()) {
+    sort_by_falling_keys(order, peaks);
+  }
+}
+
+ItemList Repacker::order_for(const Recipe& recipe, Bytes target) {
+  ItemList order = loose_;
+  if (recipe.merit) {
+    sort_by_merit(instance_, order, *recipe.merit);
+  } else {
+    sort_by_falling(order, [&](uint32_t index) { return top_of(index); });
+  }
+  if (recipe.steadiness && !builder_.stopped()) {
+    const Bytes reach = static_cast<Bytes>(order.size() >> *recipe.steadiness) + 3;
+    Bytes place = 0;
+    sort_by_falling(order, [&](uint32_t) { return dice_.below(reach) - ++place; });
+  }
+  if (recipe.urgency != Urgency::None && !builder_.stopped()) {
+    put_urgent_first(order, recipe.urgency, target);
+  }
+  return order;
+}
+
+void Repacker::repack(const Recipe& recipe, Bytes target, Bytes tolerance) {
+  split(recipe.cut, target);
+  if (loose_.empty()) {
+    return;
+  }
+  const ItemList order = order_for(recipe, target);
+  Offsets trial = offsets_;
+  if (recipe.fits) {
+    builder_.fit(kept_, order, trial);
+  } else {
+    builder_.stack(kept_, order, trial);
+  }
+  if (builder_.stopped()) {
+    return;
+  }
+  for_spells(instance_, loose_, [&](std::span<const uint32_t> spell) {
+    if (height(spell, trial) - height(spell, offsets_) <= tolerance) {
+      for (const uint32_t index : spell) {
+        offsets_[index] = trial[index];
+      }
+    }
+  });
+}
+
+}  // namespace millpond::plan
