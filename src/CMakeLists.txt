@@ -7,13 +7,13 @@ target_include_directories(millpond_private INTERFACE
 target_link_libraries(millpond_private INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(millpond_private INTERFACE MILLPOND_HAS_CUDA=$<BOOL:${MILLPOND_HAS_CUDA}>)
 
-set(layers core pool cpu runtime)
+set(layers core plan pool cpu runtime)
 if(MILLPOND_HAS_CUDA)
   list(APPEND layers cuda)
   target_link_libraries(millpond_private INTERFACE millpond_cuda_headers)
 endif()
 list(TRANSFORM layers APPEND "/*.cpp")
-file(GLOB sources CONFIGURE_DEPENDS ${layers})
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layers})
 
 add_library(millpond_objects OBJECT ${sources})
 target_link_libraries(millpond_objects PUBLIC millpond_private)
