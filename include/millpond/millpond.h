@@ -13,6 +13,8 @@
 #include <millpond/hierarchical_allocator.h>
 #include <millpond/log.h>
 #include <millpond/memory_allocator.h>
+#include <millpond/plan.h>
+#include <millpond/planned_memory.h>
 #include <millpond/pool.h>
 #include <millpond/result.h>
 #include <millpond/span.h>
