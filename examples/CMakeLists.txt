@@ -4,3 +4,6 @@ target_compile_definitions(example_arenas PRIVATE WITH_CUDA=$<BOOL:${MILLPOND_HA
 if(MILLPOND_HAS_KERNELS)
   target_sources(example_arenas PRIVATE arenas/affine.cu)
 endif()
+
+add_executable(example_planned_model planned_model/main.cpp)
+target_link_libraries(example_planned_model PRIVATE millpond::millpond)

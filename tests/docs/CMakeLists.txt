@@ -6,7 +6,7 @@ target_link_libraries(if_gpu PRIVATE millpond)
 target_compile_definitions(if_gpu PRIVATE SKIP_STATUS=${skip_status})
 
 function(add_gpu_program_test name target)
-  add_test(NAME ${name} COMMAND if_gpu $<TARGET_FILE:${target}>)
+  add_test(NAME ${name} COMMAND if_gpu $<TARGET_FILE:${target}> ${ARGN})
   set_tests_properties(${name} PROPERTIES LABELS gpu SKIP_RETURN_CODE ${skip_status})
 endfunction()
 
@@ -18,6 +18,14 @@ if(TARGET example_arenas)
     add_gpu_program_test(example.arenas.gpu example_arenas)
     set_tests_properties(example.arenas.gpu PROPERTIES FAIL_REGULAR_EXPRESSION "on the CPU")
   endif()
+endif()
+
+if(TARGET example_planned_model)
+  set(model ${PROJECT_SOURCE_DIR}/plans/resnet18.csv)
+  add_test(NAME example.planned_model.cpu COMMAND example_planned_model ${model})
+  set_tests_properties(example.planned_model.cpu PROPERTIES
+    ENVIRONMENT CUDA_VISIBLE_DEVICES=-1 FAIL_REGULAR_EXPRESSION "on the GPU")
+  add_gpu_program_test(example.planned_model.gpu example_planned_model ${model})
 endif()
 
 function(add_block_test name code)
