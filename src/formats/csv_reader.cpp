@@ -18,8 +18,11 @@ std::string_view name_in(std::string_view field, const CsvColumn& column) {
   if (field.starts_with('#')) {  // NumPy writes its header as a comment.
     field = strip_blanks(field.substr(1));
   }
+  std::string joined(field);
+  std::replace_if(
+      joined.begin(), joined.end(), [](char c) { return c == ' ' || c == '-'; }, '_');
   const auto found = std::find_if(column.names.begin(), column.names.end(),
-                                  [&](std::string_view name) { return spells(field, name); });
+                                  [&](std::string_view name) { return spells(joined, name); });
   return found == column.names.end() ? std::string_view() : *found;
 }
 

@@ -9,39 +9,19 @@
 #include "formats/csv_text.h"
 #include "formats/gaps.h"
 #include "formats/id_index.h"
+#include "formats/plan_writer.h"
+#include "formats/problem_columns.h"
 #include "formats/text_file.h"
 
 namespace millpond::formats {
 namespace {
-
-// clang-format off
-enum Column : uint8_t {
-  kId, kLower, kUpper, kSize, kAlignment, kHint, kGaps, kWeight, kAlias, kAliasOffset, kMemory,
-  kOffset, kUnknown
-};
-// clang-format on
-
-std::vector<CsvColumn> known_columns(bool needs_offset) {
-  return {{{"id", "buffer", "buffer_id"}},
-          {{"lower", "begin", "start"}},
-          {{"upper", "end"}},
-          {{"size"}},
-          {{"alignment"}, false},
-          {{"hint"}, false},
-          {{"gaps"}, false},
-          {{"weight"}, false},
-          {{"alias"}, false},
-          {{"alias_offset"}, false},
-          {{"memory"}, false},
-          {{"offset"}, needs_offset}};
-}
 
 // A header that has actions and no lifetimes is a trace's, whatever else it lacks.
 bool is_trace(const std::string& bytes) {
   constexpr size_t kEnoughForHeader = size_t{1} << 18;
   try {
     const CsvReader csv(bytes.substr(0, kEnoughForHeader),
-                        {{known_columns(false)[kLower].names, false}, {{"action"}}, {{"id"}}});
+                        {{problem_columns(false)[kLower].names, false}, {{"action"}}, {{"id"}}});
     return !csv.has(0);
   } catch (const InputError&) {
     return false;
@@ -55,7 +35,7 @@ void refuse_too_many_rows(const std::string& bytes, bool needs_offset) {
   if (static_cast<size_t>(lines) <= kMaxPlanBuffers) {
     return;
   }
-  CsvReader csv(bytes, known_columns(needs_offset));
+  CsvReader csv(bytes, problem_columns(needs_offset));
   for (size_t rows = 1; csv.next_row(); ++rows) {
     if (rows > kMaxPlanBuffers) {
       csv.refuse("more buffers than the limit of " + std::to_string(kMaxPlanBuffers));
@@ -66,8 +46,8 @@ void refuse_too_many_rows(const std::string& bytes, bool needs_offset) {
 class ProblemParser {
  public:
   ProblemParser(std::string bytes, std::vector<PlanMemory> memories, bool needs_offset)
-      : csv_(std::move(bytes), known_columns(needs_offset)),
-        inclusive_(csv_.name(kUpper) == "end"),
+      : csv_(std::move(bytes), problem_columns(needs_offset)),
+        inclusive_(is_inclusive(csv_)),
         file_{{{}, std::move(memories)}} {
     for (const PlanMemory& memory : file_.problem.memories) {
       memory_indexes_.emplace(memory.name, static_cast<uint32_t>(memory_indexes_.size()));
@@ -75,18 +55,19 @@ class ProblemParser {
   }
 
   ProblemFile parse() && {
-    write_header();
+    PlanWriter writer(csv_, file_.problem.memories.size() > 1, file_.table);
     file_.problem.buffers.reserve(std::min(csv_.lines_left(), kMaxPlanBuffers));
     while (csv_.next_row()) {
       read_row(file_.problem.buffers.emplace_back());
-      write_row(file_.problem.buffers.back());
+      writer.add_row(file_.problem.buffers.back(), ids_.size() - 1);
     }
     resolve_ids();
+    refuse_totals();
     return std::move(file_);
   }
 
  private:
-  [[nodiscard]] bool given(Column column) const { return !csv_.field(column).empty(); }
+  [[nodiscard]] bool given(ProblemColumn column) const { return !csv_.field(column).empty(); }
 
   void read_row(PlanBuffer& buffer) {
     ids_.push_back(unguarded(csv_.text(kId)));
@@ -187,78 +168,27 @@ class ProblemParser {
     }
   }
 
-  void write_header() {
-    layout_.assign(csv_.header().size(), kUnknown);
-    for (uint8_t column = 0; column < kUnknown; ++column) {
-      if (csv_.has(column)) {
-        layout_[csv_.place(column)] = Column{column};
-      } else if (column == kOffset || (column == kMemory && file_.problem.memories.size() > 1)) {
-        layout_.push_back(Column{column});
-      }
+  // A spreadsheet's row of sums is a well-formed buffer, and a large one.
+  void refuse_totals() const {
+    const std::vector<PlanBuffer>& buffers = file_.problem.buffers;
+    if (buffers.size() < 3 || !spells(ids_.back(), "total")) {
+      return;
     }
-    std::string& text = file_.table.text();
-    for (size_t place = 0; place < layout_.size(); ++place) {
-      const Column column = layout_[place];
-      append_text(text, column == kUnknown ? unguarded(csv_.header()[place]) : csv_.name(column));
-      text += ',';
+    size_t sizes = 0;
+    uint64_t uppers = 0;
+    for (size_t index = 0; index + 1 < buffers.size(); ++index) {
+      sizes += buffers[index].size;
+      uppers += static_cast<uint64_t>(buffers[index].upper - int64_t{inclusive_});
     }
-    text.back() = '\n';
-  }
-
-  // Numbers are written anew, and defaults in full, as MiniMalloc reads only plain digits.
-  void write_row(const PlanBuffer& buffer) {
-    std::string& text = file_.table.text();
-    for (size_t place = 0; place < layout_.size(); ++place) {
-      switch (layout_[place]) {
-        case kLower:
-          append_number(text, buffer.lower);
-          break;
-        case kUpper:
-          append_number(text, buffer.upper - int64_t{inclusive_});
-          break;
-        case kSize:
-          append_number(text, buffer.size);
-          break;
-        case kAlignment:
-          append_number(text, buffer.alignment);
-          break;
-        case kHint:
-          append_number(text, buffer.hint ? static_cast<int64_t>(*buffer.hint) : -1);
-          break;
-        case kGaps:
-          append_text(text, gaps_text(buffer.gaps, inclusive_));
-          break;
-        case kWeight:
-          append_number(text, buffer.weight);
-          break;
-        case kAliasOffset:
-          text += buffer.alias ? std::to_string(buffer.alias->offset) : "";
-          break;
-        case kMemory:
-          file_.table.add_blank(PlanTable::Blank::Memory, ids_.size() - 1);
-          break;
-        case kOffset:
-          file_.table.add_blank(PlanTable::Blank::Offset, ids_.size() - 1);
-          break;
-        default:
-          append_text(text, place < csv_.fields().size() ? unguarded(csv_.fields()[place]) : "");
-      }
-      text += ',';
-    }
-    text.back() = '\n';
-    // Short rows under a wide header grow many times over.
-    if (text.size() > kMaxFileBytes) {
-      csv_.refuse("the plan would be larger than the limit of " +
-                  std::to_string(kMaxFileBytes >> 30) + " GiB");
+    if (buffers.back().size == sizes &&
+        static_cast<uint64_t>(buffers.back().upper - int64_t{inclusive_}) == uppers) {
+      throw InputError(lines_.back(), "the row holds the sums of the others; remove or rename it");
     }
   }
 
   CsvReader csv_;
-  /// The column `end` is the last time at which a buffer is live.
   bool inclusive_;
   ProblemFile file_;
-  /// The plan's columns.
-  std::vector<Column> layout_;
   std::vector<std::string_view> ids_;
   std::vector<uint32_t> lines_;
   /// Each alias, with its parent's id.

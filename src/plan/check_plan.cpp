@@ -34,7 +34,7 @@ struct Claim {
 /// Which family holds each of a row of cells, as a segment tree.
 class Holders {
  public:
-  explicit Holders(size_t cells) : leaves_(std::bit_ceil(cells)), nodes_(2 * leaves_) {}
+  explicit Holders(size_t cells) : leaves_(std::bit_ceil(cells + 1)), nodes_(2 * leaves_) {}
 
   /// Adds a hold on `[first, last)`, or with a `change` of -1 ends it. False if another family has
   /// one of those cells, after which the tree is of no use.
@@ -62,10 +62,18 @@ class Holders {
         cover(--right);
       }
     }
-    for (size_t left = first / 2, right = (last - 1) / 2; left > 0; left /= 2, right /= 2) {
-      refresh(left);
-      if (right != left) {
-        refresh(right);
+    size_t node = first / 2;
+    for (size_t right = (last - 1) / 2; node != right; node /= 2, right /= 2) {
+      refresh(node);
+      refresh(right);
+    }
+    refresh(node);
+    // Above a node whose family stays as it was, nothing changes and no stranger has a hold.
+    for (node /= 2; node > 0; node /= 2) {
+      const uint32_t before = nodes_[node].family;
+      refresh(node);
+      if (nodes_[node].family == before) {
+        break;
       }
     }
     return alone;
@@ -142,16 +150,24 @@ Error report_overlap(const PlanProblem& problem, size_t memory, const std::vecto
               memory_name(problem, memory).c_str());
 }
 
-Error check_overlaps(const PlanProblem& problem, size_t memory, const std::vector<Claim>& claims) {
+// The first cell from `from` on that is not below `byte`. It is seldom far, so the steps start
+// small.
+uint32_t find_cell(const std::vector<size_t>& cells, size_t from, size_t byte) {
+  size_t step = 1;
+  for (; from + step < cells.size() && cells[from + step] < byte; step *= 2) {
+    from += step;
+  }
+  const size_t* const last = cells.data() + std::min(from + step, cells.size());
+  return static_cast<uint32_t>(std::lower_bound(cells.data() + from, last, byte) - cells.data());
+}
+
+Error check_overlaps(const PlanProblem& problem, size_t memory, std::vector<Claim> claims) {
+  std::sort(claims.begin(), claims.end(),
+            [](const Claim& a, const Claim& b) { return a.low < b.low; });
   // Two ranges overlap only if one has the other's first byte, so those bytes are cells enough.
   std::vector<size_t> cells(claims.size());
   std::transform(claims.begin(), claims.end(), cells.begin(), [](const Claim& c) { return c.low; });
-  std::sort(cells.begin(), cells.end());
   cells.erase(std::unique(cells.begin(), cells.end()), cells.end());
-  const auto cell = [&](size_t byte) {
-    return static_cast<uint32_t>(std::lower_bound(cells.begin(), cells.end(), byte) -
-                                 cells.begin());
-  };
 
   struct Event {
     int64_t time;
@@ -162,8 +178,9 @@ Error check_overlaps(const PlanProblem& problem, size_t memory, const std::vecto
   };
   std::vector<Event> starts;
   starts.reserve(claims.size());
-  for (const Claim& claim : claims) {
-    starts.push_back({claim.lower, cell(claim.low), cell(claim.high), claim.family,
+  for (uint32_t cell = 0; const Claim& claim : claims) {
+    cell += uint32_t{cells[cell] != claim.low};
+    starts.push_back({claim.lower, cell, find_cell(cells, cell, claim.high), claim.family,
                       static_cast<uint32_t>(starts.size())});
   }
   std::vector<Event> ends = starts;
@@ -171,8 +188,8 @@ Error check_overlaps(const PlanProblem& problem, size_t memory, const std::vecto
     end.time = claims[end.claim].upper;
   }
   const auto earlier = [](const Event& a, const Event& b) { return a.time < b.time; };
-  std::stable_sort(starts.begin(), starts.end(), earlier);
-  std::stable_sort(ends.begin(), ends.end(), earlier);
+  std::sort(starts.begin(), starts.end(), earlier);
+  std::sort(ends.begin(), ends.end(), earlier);
 
   Holders holders(cells.size());
   auto end = ends.begin();
@@ -254,6 +271,7 @@ Error check(const PlanProblem& problem, const Plan& plan) {
   MILLPOND_TRY(check_counts(problem, plan));
   const std::vector<uint32_t> families = find_families(problem);
   std::vector<std::vector<Claim>> claims(plan.arenas.size());
+  claims.back().reserve(problem.buffers.size());
   for (uint32_t index = 0; index < problem.buffers.size(); ++index) {
     if (const std::string fault = fault_in(problem, plan, index); !fault.empty()) {
       return fail(Error::InvalidState, "%s: %s", buffer_name(problem, index).c_str(),
@@ -265,7 +283,7 @@ Error check(const PlanProblem& problem, const Plan& plan) {
                claims[memory]);
   }
   for (size_t memory = 0; memory < claims.size(); ++memory) {
-    MILLPOND_TRY(check_overlaps(problem, memory, claims[memory]));
+    MILLPOND_TRY(check_overlaps(problem, memory, std::move(claims[memory])));
   }
   return check_capacities(problem, plan);
 }

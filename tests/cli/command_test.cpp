@@ -30,12 +30,6 @@ json quiet_replay(const std::string& arguments, const std::string& rows = "",
   return json::parse(outcome.out);
 }
 
-void expect_failure(const Outcome& outcome, int status, const std::string& words) {
-  EXPECT_EQ(outcome.status, status) << outcome.err;
-  EXPECT_NE(outcome.err.find(words), std::string::npos) << outcome.err;
-  EXPECT_EQ(outcome.out, "");
-}
-
 TEST(Command, PrintsItsVersionAndHelp) {
   EXPECT_TRUE(run_command("--version").out.starts_with("millpond 0."));
   const Outcome help = run_command("replay --help");
