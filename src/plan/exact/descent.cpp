@@ -62,7 +62,7 @@ const Descent::Move* Descent::choose() {
 bool Descent::plan_move(Period valley) {
   Move move{.valley = valley};
   // A box that spans all that is linked to it can change places with everything beneath it.
-  if (part_.free && skyline_.with_walls(valley) == valley) {
+  if (skyline_.is_free() && skyline_.with_walls(valley) == valley) {
     for_each_with_life(valley, [&](uint32_t index) { move = {Kind::Stack, valley, index}; });
   }
   if (move.kind != Kind::Stack) {
@@ -100,7 +100,7 @@ void Descent::place(const Move& move) {
   skyline_.place(move.box);
   forget_moves(box.life);
   // A box banned from under this one need not be tried on top of it: the two could change places.
-  if (part_.free) {
+  if (skyline_.is_free()) {
     for_each_with_life(box.life, [&](uint32_t other) {
       if (skyline_.is_banned(other, level)) {
         skyline_.ban(other, level + box.size);
@@ -108,7 +108,7 @@ void Descent::place(const Move& move) {
     });
   }
   dead_end_ = skyline_.overfull_basin(box.life, ticks_);
-  if (!dead_end_ && !part_.free) {
+  if (!dead_end_ && !skyline_.is_free()) {
     dead_end_ = skyline_.overfull_time(box.life);
   }
 }
@@ -120,7 +120,7 @@ void Descent::fill(const Move& move) {
   const Bytes raised = level + move.rise;
   const size_t earlier_bans = skyline_.ban_count();
   skyline_.for_each_unplaced(valley, valley.end, [&](uint32_t index, const Box& box) {
-    if (skyline_.is_banned(index, level) || next_offset(*box.item, level) == level) {
+    if (skyline_.is_banned(index, level) || box.next_offset(level) == level) {
       // From the new floor it could sink to the old one; from anywhere, if it fits between them.
       skyline_.ban(index, raised);
       if (box.size <= move.rise) {

@@ -1,4 +1,5 @@
 #include <bit>
+#include <numeric>
 
 #include "plan/exact/descent.h"
 #include "plan/strategy.h"
@@ -30,8 +31,11 @@ class ExactSearch final : public Strategy {
     Between,
   };
 
-  ExactSearch(const Instance& instance, Aim aim, uint64_t seed)
-      : instance_(instance), aim_(aim), dice_(seed) {}
+  ExactSearch(const Instance& instance, Aim aim, Bytes least_alignment)
+      : instance_(instance),
+        aim_(aim),
+        least_alignment_(least_alignment),
+        dice_(static_cast<uint64_t>(aim)) {}
 
   bool take_turn(Turn& turn) override {
     Ticks ticks = 0;
@@ -55,8 +59,8 @@ class ExactSearch final : public Strategy {
     if (heights_[highest_] < turn.best->height) {
       turn.found = plan_;
     }
-    // Boxes that cannot be packed say nothing of the smaller shapes inside them.
-    turn.proved_bound = instance_.rectangles ? bound_ : 0;
+    // A refutation says nothing of smaller shapes or looser alignments than the boxes have.
+    turn.proved_bound = instance_.rectangles && least_alignment_ == 1 ? bound_ : 0;
     turn.spent = ticks;
     return !finished(turn);
   }
@@ -77,7 +81,7 @@ class ExactSearch final : public Strategy {
   // Takes from another plan each part that is lower there.
   void adopt(const std::shared_ptr<const Solution>& best, Ticks& ticks) {
     if (parts_.empty()) {
-      parts_ = split_into_parts(instance_);
+      parts_ = split_into_parts(instance_, least_alignment_);
       heights_.assign(parts_.size(), kEndless);
       plan_ = best->offsets;
       ticks += 60 * plan_.size();
@@ -121,12 +125,16 @@ class ExactSearch final : public Strategy {
 
   Bytes choose_height(const Turn& turn) {
     const Bytes most = turn.goal.value_or(heights_[part_] - 1);
+    Bytes height = most;
     if (aim_ == Aim::Finish) {
-      return turn.goal.value_or(bound_ + std::min(stride_, most - bound_));
+      height = turn.goal.value_or(bound_ + std::min(stride_, most - bound_));
+    } else if (const int halvings = dice_.below(6); halvings != 0) {
+      // Small gains are the likeliest, and only failing to gain one byte proves the best plan.
+      height -= (most - bound_) >> halvings;
     }
-    // Small gains are the likeliest, and only failing to gain one byte proves the best plan.
-    const uint64_t halvings = dice_.below(6U);
-    return halvings == 0 ? most : most - ((most - bound_) >> halvings);
+    // A whole number of grains is much easier to pack within than a little less.
+    const Bytes rounded = round_up(height, parts_[part_].grain);
+    return rounded <= most ? rounded : height;
   }
 
   void restart(const Turn& turn, Ticks& ticks) {
@@ -145,6 +153,7 @@ class ExactSearch final : public Strategy {
 
   const Instance& instance_;
   const Aim aim_;
+  const Bytes least_alignment_;
   Dice dice_;
   std::vector<Part> parts_;
   /// The lowest packing known of each part, and its height. Parts share no time, so they mix.
@@ -167,6 +176,25 @@ class ExactSearch final : public Strategy {
   uint64_t patience_ = 0;
 };
 
+/// Where alignments differ, a common multiple that is still small beside the items; otherwise 1.
+Bytes common_alignment(const Instance& instance) {
+  Bytes largest = 0;
+  for (const Item& item : instance.items) {
+    largest = std::max(largest, item.size);
+  }
+  Bytes common = 1;
+  bool differ = false;
+  for (const Item& item : instance.items) {
+    const Bytes factor = item.alignment / std::gcd(common, item.alignment);
+    if (factor > largest / 8 / common) {
+      return 1;
+    }
+    common *= factor;
+    differ |= item.alignment != instance.items.front().alignment;
+  }
+  return differ ? common : 1;
+}
+
 }  // namespace
 }  // namespace exact
 
@@ -175,8 +203,16 @@ void add_exact_searches(const Instance& instance, Strategies& strategies) {
   if (instance.items.empty() || instance.items.size() > exact::kMostItems) {
     return;
   }
-  strategies.push_back(std::make_unique<ExactSearch>(instance, ExactSearch::Aim::Finish, 1));
-  strategies.push_back(std::make_unique<ExactSearch>(instance, ExactSearch::Aim::Between, 2));
+  const auto add = [&](Bytes least_alignment) {
+    for (const ExactSearch::Aim aim : {ExactSearch::Aim::Finish, ExactSearch::Aim::Between}) {
+      strategies.push_back(std::make_unique<ExactSearch>(instance, aim, least_alignment));
+    }
+  };
+  add(1);
+  // One alignment for all wastes a little, but prunes far better than a mixture.
+  if (const Bytes common = exact::common_alignment(instance); common != 1) {
+    add(common);
+  }
 }
 
 }  // namespace millpond::plan

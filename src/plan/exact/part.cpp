@@ -9,14 +9,13 @@ namespace {
 void finish(Part& part) {
   Bytes grain = 0;
   for (const Box& box : part.boxes) {
-    const Item& item = *box.item;
-    grain = std::gcd(grain, item.fixed == kNoOffset ? item.alignment : item.fixed);
-    part.free &= item.fixed == kNoOffset && item.alignment == 1;
+    grain = std::gcd(grain, box.item->fixed == kNoOffset ? box.alignment : box.item->fixed);
   }
-  part.grain = part.boxes.size() > 1 ? std::max(grain, Bytes{1}) : 1;
+  part.grain = std::max(grain, Bytes{1});
   for (uint32_t index = 0; index < part.boxes.size(); ++index) {
     Box& box = part.boxes[index];
-    box.size = part.round_up(box.size);
+    box.size = round_up(box.size, part.grain);
+    part.uniform &= box.item->fixed == kNoOffset && box.alignment == part.grain;
     part.first_box.resize(box.life.begin + 1, index);
     if (box.item->fixed != kNoOffset) {
       part.fixed.push_back(index);
@@ -27,7 +26,7 @@ void finish(Part& part) {
 
 }  // namespace
 
-std::vector<Part> split_into_parts(const Instance& instance) {
+std::vector<Part> split_into_parts(const Instance& instance, Bytes least_alignment) {
   std::vector<const Item*> items;
   items.reserve(instance.items.size());
   for (const Item& item : instance.items) {
@@ -47,7 +46,8 @@ std::vector<Part> split_into_parts(const Instance& instance) {
     end = std::max(end, item->end);
     const Period life{static_cast<uint32_t>(item->begin - begin),
                       static_cast<uint32_t>(item->end - begin)};
-    parts.back().boxes.push_back({life, item->size, item});
+    parts.back().boxes.push_back(
+        {life, item->size, std::max(item->alignment, least_alignment), item});
     parts.back().times = static_cast<uint32_t>(end - begin);
   }
   std::for_each(parts.begin(), parts.end(), finish);

@@ -10,6 +10,10 @@ namespace millpond::plan::exact {
 /// Above every height, and safe to subtract a height from.
 inline constexpr Bytes kEndless = INT64_MAX;
 
+inline Bytes round_up(Bytes bytes, Bytes step) {
+  return step == 1 ? bytes : (bytes + step - 1) / step * step;
+}
+
 /// The times `[begin, end)` of a part.
 struct Period {
   uint32_t begin = 0;
@@ -27,7 +31,17 @@ struct Box {
   Period life;
   /// Rounded up to the part's grain.
   Bytes size = 0;
+  /// The item's, or a multiple of it.
+  Bytes alignment = 1;
   const Item* item = nullptr;
+
+  /// The lowest offset that it may have from `level` up; endless if there is none.
+  [[nodiscard]] Bytes next_offset(Bytes level) const {
+    if (item->fixed != kNoOffset) {
+      return item->fixed >= level ? item->fixed : kEndless;
+    }
+    return round_up(level, alignment);
+  }
 };
 
 /// Boxes that share no time with any others, and so are packed by themselves.
@@ -41,13 +55,11 @@ struct Part {
   uint32_t times = 0;
   /// Divides every offset that a box may have.
   Bytes grain = 1;
-  /// Any box may have any offset.
-  bool free = true;
-
-  [[nodiscard]] Bytes round_up(Bytes bytes) const { return (bytes + grain - 1) / grain * grain; }
+  /// Any box may be at any multiple of the grain.
+  bool uniform = true;
 };
 
-/// The parts borrow the instance.
-std::vector<Part> split_into_parts(const Instance& instance);
+/// The parts borrow the instance. `least_alignment` is 1, or a multiple of every item's.
+std::vector<Part> split_into_parts(const Instance& instance, Bytes least_alignment);
 
 }  // namespace millpond::plan::exact

@@ -7,7 +7,7 @@ namespace millpond::plan::exact {
 Skyline::Skyline(const Part& part, Bytes height)
     : part_(&part),
       height_(height),
-      ceiling_(part.round_up(height)),
+      ceiling_(round_up(height, part.grain)),
       ceilings_(part.times),
       padded_(part.times + 1),
       floor_(part.times),

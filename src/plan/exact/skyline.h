@@ -18,6 +18,8 @@ class Skyline {
 
   [[nodiscard]] const Part& part() const { return *part_; }
   [[nodiscard]] Bytes height() const { return height_; }
+  /// Whether every box may lie on every floor that leaves it room.
+  [[nodiscard]] bool is_free() const { return part_->uniform && ceiling_ == height_; }
   [[nodiscard]] Bytes floor(uint32_t time) const { return floor_[time]; }
   /// The bytes above the floor that can stay empty.
   [[nodiscard]] Bytes slack(uint32_t time) const {

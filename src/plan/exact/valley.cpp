@@ -20,12 +20,12 @@ Valley::Valley(uint32_t times) : forward_(times + 1), backward_(times + 1), cove
 
 bool Valley::gather(const Skyline& skyline, Period period) {
   const Bytes level = skyline.floor(period.begin);
-  const bool free = skyline.part().free;
+  const bool free = skyline.is_free();
   candidates_.clear();
   step_ = kEndless;
   bool all_fit = true;
   skyline.for_each_unplaced(period, period.end, [&](uint32_t index, const Box& box) {
-    const Bytes offset = free ? level : next_offset(*box.item, level);
+    const Bytes offset = free ? level : box.next_offset(level);
     all_fit &= free || offset <= skyline.height() - box.item->size;
     if (skyline.is_banned(index, level)) {
       return;

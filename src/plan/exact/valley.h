@@ -6,14 +6,6 @@
 
 namespace millpond::plan::exact {
 
-/// The lowest offset that the item may have from `level` up; endless if there is none.
-inline Bytes next_offset(const Item& item, Bytes level) {
-  if (item.fixed != kNoOffset) {
-    return item.fixed >= level ? item.fixed : kEndless;
-  }
-  return align_up(level, item);
-}
-
 /// Works out what can lie on the floor of a valley: a level stretch with a higher wall on both
 /// sides. That is a row of boxes with gaps between them. A gap stays empty up to the top of its
 /// lower neighbour, or whatever lay lowest in it could sink; so it needs that much slack.
