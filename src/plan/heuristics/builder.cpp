@@ -1,5 +1,7 @@
 #include "plan/heuristics/builder.h"
 
+#include <algorithm>
+
 #include "plan/heuristics/orders.h"
 
 namespace millpond::plan {
@@ -11,33 +13,43 @@ constexpr Ticks kFitTicksAnyway = 200'000'000;
 
 }  // namespace
 
-void Builder::put_on_top(const ItemList& below, std::span<const uint32_t> order, Offsets& offsets) {
+void Builder::stack(Method method, const ItemList& below, std::span<const uint32_t> order,
+                    Offsets& offsets) {
   if (stopped()) {
     return;
   }
   if (!skyline_) {
     skyline_.emplace(instance_);
   }
-  skyline_->start(order, outline_of(instance_, offsets, below));
+  Time longest = 1;
+  for (const uint32_t index : method == Method::Sweep ? order : order.first(0)) {
+    longest = std::max(longest, instance_.items[index].end - instance_.items[index].begin);
+  }
+  skyline_->start(order, outline_of(instance_, offsets, below),
+                  method == Method::Sweep ? longest : instance_.times);
   while (!stopped() && skyline_->place_next(offsets)) {
   }
 }
 
-void Builder::stack(const ItemList& kept, const ItemList& order, Offsets& offsets) {
+void Builder::build(Method method, const ItemList& kept, const ItemList& order, Offsets& offsets) {
+  if (method == Method::Fit) {
+    fit(kept, order, offsets);
+    return;
+  }
   if (instance_.rectangles && !instance_.has_fixed) {
-    put_on_top(kept, order, offsets);
+    stack(method, kept, order, offsets);
     return;
   }
   ItemList below = kept;
   std::erase_if(below, [&](uint32_t index) { return instance_.items[index].fixed != kNoOffset; });
-  put_on_top(below, order, offsets);
+  stack(method, below, order, offsets);
   ItemList upward = order;
   sort_by_falling(upward, [&](uint32_t index) { return -offsets[index]; });
   fit(kept, upward, offsets);
   if (fit_ran_out_ && !instance_.has_fixed) {
     // Boxes may do better than a fit that was cut short.
     Offsets boxes = offsets;
-    put_on_top(kept, order, boxes);
+    stack(method, kept, order, boxes);
     if (height_of(instance_, boxes) < height_of(instance_, offsets)) {
       offsets = std::move(boxes);
     }
@@ -70,7 +82,7 @@ void Builder::fit(const ItemList& kept, const ItemList& order, Offsets& offsets)
   }
   fit_ran_out_ = !rest.empty();
   if (fit_ran_out_) {
-    put_on_top(placed, rest, offsets);
+    stack(Method::Stack, placed, rest, offsets);
   }
 }
 

@@ -11,8 +11,6 @@ namespace {
 // Past this a second opinion takes seconds, and is left to the search, which can be stopped.
 constexpr size_t kMostSlicesToTryTwice = 100'000;
 
-using Method = void (Builder::*)(const ItemList&, const ItemList&, Offsets&);
-
 // Places the items that have no offset yet.
 Solution complete(const Instance& instance, Offsets offsets, Builder& builder, Method method,
                   Merit merit) {
@@ -23,7 +21,7 @@ Solution complete(const Instance& instance, Offsets offsets, Builder& builder, M
   }
   if (!order.empty()) {
     sort_by_merit(instance, order, merit);
-    (builder.*method)(kept, order, offsets);
+    builder.build(method, kept, order, offsets);
   }
   const Bytes height = height_of(instance, offsets);
   return {std::move(offsets), height};
@@ -39,9 +37,9 @@ Offsets first_plan(const Instance& instance) {
     has_hints |= item.hint != kNoOffset;
   }
   Builder builder(instance);
-  Solution best = complete(instance, fixed, builder, &Builder::stack, Merit::Area);
+  Solution best = complete(instance, fixed, builder, Method::Stack, Merit::Crowding);
   const auto try_fitting = [&](Offsets start) {
-    Solution other = complete(instance, std::move(start), builder, &Builder::fit, Merit::Size);
+    Solution other = complete(instance, std::move(start), builder, Method::Fit, Merit::Size);
     if (other.height <= best.height) {
       best = std::move(other);
     }

@@ -19,11 +19,11 @@ constexpr size_t kMovesBeforeKick = 300;
 
 // Fitting a whole plan upside down never makes plain rectangles higher, often closes holes, and
 // brings what was at the bottom within reach of the next cuts.
-constexpr Recipe kFlip{.fits = true};
+constexpr Recipe kFlip{.method = Method::Fit};
 
 // Each of these is the best order for some kind of graph.
 constexpr std::array kOpenings{
-    Recipe{Merit::Lifetime},
+    Recipe{Merit::Lifetime, Urgency::None, Method::Sweep},
     Recipe{Merit::EarlyBegin, Urgency::ByNeed},
     Recipe{Merit::LateEnd, Urgency::ByNeed},
     Recipe{Merit::Size},
@@ -31,8 +31,8 @@ constexpr std::array kOpenings{
     Recipe{Merit::Size, Urgency::ByNeed},
     Recipe{Merit::EarlyBegin},
     Recipe{Merit::LateEnd},
-    kFlip,
-    Recipe{Merit::Size, Urgency::None, true},
+    Recipe{Merit::Area},
+    Recipe{Merit::Size, Urgency::None, Method::Fit},
 };
 
 /// Tries its part of the openings, and then random moves, which may keep the height as it is.
@@ -43,7 +43,8 @@ class LocalSearch final : public Strategy {
         next_opening_(index),
         searches_(searches),
         dice_(index),
-        repacker_(instance, dice_) {}
+        repacker_(instance, dice_),
+        flip_is_due_(index == 0) {}
 
   bool take_turn(Turn& turn) override {
     repacker_.builder().stop_on(turn.stop);
@@ -76,28 +77,50 @@ class LocalSearch final : public Strategy {
 
  private:
   void move(Bytes target) {
-    const bool is_opening = next_opening_ < kOpenings.size();
-    Recipe recipe = is_opening ? kOpenings[next_opening_] : random_recipe(target);
-    next_opening_ += is_opening ? searches_ : 0;
-    recipe.fits &= !repacker_.builder().fit_ran_out();
-    const bool kicks = ++stale_moves_ % kMovesBeforeKick == 0;
-    repacker_.repack(recipe, target, kicks ? height_ : 0);
-    const Bytes previous = std::exchange(height_, height_of(instance_, repacker_.offsets()));
-    stale_moves_ = height_ < previous ? 0 : stale_moves_;
+    const bool flips = std::exchange(flip_is_due_, false);
     ++moves_;
+    ++stale_moves_;
+    if (flips) {
+      repack(kFlip, target);
+    } else if (next_opening_ < kOpenings.size()) {
+      repack(kOpenings[std::exchange(next_opening_, next_opening_ + searches_)], target);
+    } else if (dice_.one_in(4)) {
+      if (dice_.one_in(16)) {
+        repacker_.forget();
+      }
+      repacker_.learn(target);
+    } else {
+      repack(dice_.one_in(10) ? kFlip : random_recipe(target), target);
+    }
+    const Bytes previous = std::exchange(height_, height_of(instance_, repacker_.offsets()));
+    if (height_ < previous) {
+      stale_moves_ = 0;
+      flip_is_due_ = !flips;
+    }
+  }
+
+  void repack(Recipe recipe, Bytes target) {
+    if (recipe.method == Method::Fit && repacker_.builder().fit_ran_out()) {
+      recipe.method = Method::Stack;
+    }
+    // When nothing has helped for long, any result is kept, to get away from this plan.
+    const bool kicks = stale_moves_ > kMovesBeforeKick;
+    stale_moves_ = kicks ? 0 : stale_moves_;
+    repacker_.repack(recipe, target, kicks ? height_ : 0);
   }
 
   Recipe random_recipe(Bytes target) {
-    if (dice_.one_in(10)) {
-      return kFlip;
-    }
     Recipe recipe;
     if (!dice_.one_in(6)) {
       const int merits = static_cast<int>(Merit::Alignment) + (instance_.has_alignment ? 1 : 0);
       recipe.merit = static_cast<Merit>(dice_.below(merits));
     }
     recipe.urgency = static_cast<Urgency>(dice_.below(static_cast<int>(Urgency::Protruding) + 1));
-    recipe.fits = dice_.one_in(10);
+    if (dice_.one_in(10)) {
+      recipe.method = Method::Fit;
+    } else if (dice_.one_in(4)) {
+      recipe.method = Method::Sweep;
+    }
     if (!dice_.one_in(4)) {
       const Bytes depth = dice_.below(target);
       recipe.cut = target - (dice_.one_in(3) ? depth >> dice_.below(6) : depth);
@@ -116,6 +139,7 @@ class LocalSearch final : public Strategy {
   /// Of the repacker's plan, and of the lowest that anyone is known to have found.
   Bytes height_ = 0;
   Bytes record_ = std::numeric_limits<Bytes>::max();
+  bool flip_is_due_;
   bool close_ = false;
   size_t moves_ = 0;
   size_t stale_moves_ = 0;

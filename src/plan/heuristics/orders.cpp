@@ -9,7 +9,7 @@ namespace {
 
 // A logarithm in fixed point, straight between powers of two.
 Bytes rough_log(Bytes value) {
-  constexpr int kFractionBits = 16;
+  constexpr int kFractionBits = std::countr_zero(uint64_t{kDoubling});
   const auto bits = static_cast<uint64_t>(value);
   const int zeros = std::countl_zero(bits);
   return (Bytes{63 - zeros} << kFractionBits) +
@@ -54,36 +54,57 @@ void sort_by_falling_keys(ItemList& items, const std::vector<Bytes>& keys) {
                  [](const Entry& entry) { return entry.item; });
 }
 
-Bytes score_of(const Instance& instance, const Item& item, Merit merit) {
-  switch (merit) {
-    case Merit::Size:
-      return item.size;
-    case Merit::Area:
-      return rough_log(item.size) + rough_log(item.end - item.begin);
-    case Merit::Lifetime:
-      return item.end - item.begin;
-    case Merit::EarlyBegin:
-      return instance.times - item.begin;
-    case Merit::LateEnd:
-      return item.end;
-    case Merit::Alignment:
-      return item.alignment;
+std::vector<Bytes> crowding_scores(const Instance& instance) {
+  constexpr int kWeightBits = 20;
+  constexpr int kSquarings = 3;
+  const Profile load = load_by_time(instance);
+  const Bytes peak = *std::max_element(load.begin(), load.end());
+  const int excess_bits =
+      std::max(64 - std::countl_zero(static_cast<uint64_t>(peak)) - kWeightBits, 0);
+  Profile weight_before{0};
+  for (const Bytes bytes : load) {
+    Bytes weight = (bytes >> excess_bits << kWeightBits) / (peak >> excess_bits);
+    for (int round = 0; round < kSquarings; ++round) {
+      weight = weight * weight >> kWeightBits;
+    }
+    weight_before.push_back(weight_before.back() + weight + 1);
   }
-  return 0;
+  std::vector<Bytes> scores;
+  scores.reserve(instance.items.size());
+  for (const Item& item : instance.items) {
+    const Bytes weight = weight_before[static_cast<size_t>(item.end)] -
+                         weight_before[static_cast<size_t>(item.begin)];
+    // Size counts for less, as it is the long lives that are hard to place late.
+    scores.push_back(rough_log(weight) + rough_log(item.size) * 5 / 8);
+  }
+  return scores;
 }
 
 void sort_by_merit(const Instance& instance, ItemList& items, Merit merit) {
-  const auto sort_by = [&](Merit each) {
-    sort_by_falling(
-        items, [&](uint32_t index) { return score_of(instance, instance.items[index], each); });
+  const auto sort_by = [&](auto... scores) {
+    (sort_by_falling(items, [&](uint32_t index) { return scores(instance.items[index]); }), ...);
   };
-  if (merit != Merit::Size && merit != Merit::Area) {
-    sort_by(Merit::Size);
+  const auto size = [](const Item& item) { return item.size; };
+  const auto lifetime = [](const Item& item) { return item.end - item.begin; };
+  // The last key decides first.
+  switch (merit) {
+    case Merit::Size:
+      return sort_by(lifetime, size);
+    case Merit::Area:
+      return sort_by(
+          [&](const Item& item) { return rough_log(item.size) + rough_log(lifetime(item)); });
+    case Merit::Crowding:
+      return sort_by_falling(
+          items, [scores = crowding_scores(instance)](uint32_t index) { return scores[index]; });
+    case Merit::Lifetime:
+      return sort_by(size, lifetime);
+    case Merit::EarlyBegin:
+      return sort_by(size, lifetime, [](const Item& item) { return -item.begin; });
+    case Merit::LateEnd:
+      return sort_by(size, lifetime, [](const Item& item) { return item.end; });
+    case Merit::Alignment:
+      return sort_by(size, lifetime, [](const Item& item) { return item.alignment; });
   }
-  if (merit != Merit::Lifetime && merit != Merit::Area) {
-    sort_by(Merit::Lifetime);
-  }
-  sort_by(merit);
 }
 
 }  // namespace millpond::plan

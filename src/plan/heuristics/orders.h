@@ -8,7 +8,19 @@
 namespace millpond::plan {
 
 /// What puts an item early in an order.
-enum class Merit : uint8_t { Size, Area, Lifetime, EarlyBegin, LateEnd, Alignment };
+enum class Merit : uint8_t {
+  Size,
+  Area,
+  /// Like area, but a time counts for much more the nearer its load is to the peak.
+  Crowding,
+  Lifetime,
+  EarlyBegin,
+  LateEnd,
+  Alignment,
+};
+
+/// What doubling an item's crowded lifetime adds to its score.
+inline constexpr Bytes kDoubling = Bytes{1} << 16;
 
 /// A stable sort, greatest key first, in linear time. There is a key for each place in `items`.
 void sort_by_falling_keys(ItemList& items, const std::vector<Bytes>& keys);
@@ -24,8 +36,8 @@ void sort_by_falling(ItemList& items, Key key) {
   sort_by_falling_keys(items, keys);
 }
 
-/// Rises with the merit; never negative.
-Bytes score_of(const Instance& instance, const Item& item, Merit merit);
+/// `Merit::Crowding` for each item, on a logarithmic scale.
+std::vector<Bytes> crowding_scores(const Instance& instance);
 
 /// Stable. Ties go to the larger or the longer lived.
 void sort_by_merit(const Instance& instance, ItemList& items, Merit merit);

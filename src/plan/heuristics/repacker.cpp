@@ -1,6 +1,7 @@
 #include "plan/heuristics/repacker.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace millpond::plan {
 namespace {
@@ -106,28 +107,44 @@ ItemList Repacker::order_for(const Recipe& recipe, Bytes target) {
   return order;
 }
 
-void Repacker::repack(const Recipe& recipe, Bytes target, Bytes tolerance) {
-  split(recipe.cut, target);
-  if (loose_.empty()) {
-    return;
-  }
-  const ItemList order = order_for(recipe, target);
+// Returns the plan that was tried, whatever was kept of it.
+Offsets Repacker::try_order(Method method, const ItemList& order, Bytes tolerance) {
   Offsets trial = offsets_;
-  if (recipe.fits) {
-    builder_.fit(kept_, order, trial);
-  } else {
-    builder_.stack(kept_, order, trial);
-  }
-  if (builder_.stopped()) {
-    return;
-  }
+  builder_.build(method, kept_, order, trial);
   for_spells(instance_, loose_, [&](std::span<const uint32_t> spell) {
-    if (height(spell, trial) - height(spell, offsets_) <= tolerance) {
+    if (!builder_.stopped() && height(spell, trial) - height(spell, offsets_) <= tolerance) {
       for (const uint32_t index : spell) {
         offsets_[index] = trial[index];
       }
     }
   });
+  return trial;
+}
+
+void Repacker::repack(const Recipe& recipe, Bytes target, Bytes tolerance) {
+  split(recipe.cut, target);
+  if (!loose_.empty()) {
+    try_order(recipe.method, order_for(recipe, target), tolerance);
+  }
+}
+
+void Repacker::learn(Bytes target) {
+  if (scores_.empty()) {
+    scores_ = crowding_scores(instance_);
+  }
+  split(0, target);
+  ItemList order = loose_;
+  sort_by_falling(order, [&](uint32_t index) { return scores_[index]; });
+  const Offsets trial = try_order(Method::Stack, order, 0);
+  if (builder_.stopped()) {
+    return;
+  }
+  const Bytes too_high = std::midpoint(target, height(loose_, offsets_));
+  const std::vector<Bytes> peaks =
+      peaks_of(instance_, outline_of(instance_, trial, loose_), loose_);
+  for (size_t place = 0; place < loose_.size(); ++place) {
+    scores_[loose_[place]] += peaks[place] > too_high ? dice_.below(kDoubling * 3 / 2) : 0;
+  }
 }
 
 }  // namespace millpond::plan

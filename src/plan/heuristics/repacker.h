@@ -24,8 +24,7 @@ struct Recipe {
   /// If empty, the highest items of the present plan go first, which turns them upside down.
   std::optional<Merit> merit;
   Urgency urgency = Urgency::None;
-  /// `Builder::fit` rather than `Builder::stack`.
-  bool fits = false;
+  Method method = Method::Stack;
   /// Items that end at or below this stay.
   Bytes cut = 0;
   /// If set, each item moves in the order by up to its length over two to this power.
@@ -47,6 +46,11 @@ class Repacker {
   /// target is placed again, and keeps the result if it is no more than `tolerance` higher.
   void repack(const Recipe& recipe, Bytes target, Bytes tolerance);
 
+  /// Stacks everything by score, keeping what is no higher, and then raises by chance the scores of
+  /// the items that are live where the result was too high. Scores start as `Merit::Crowding`.
+  void learn(Bytes target);
+  void forget() { scores_.clear(); }
+
  private:
   [[nodiscard]] Bytes top_of(uint32_t item) const {
     return offsets_[item] + instance_.items[item].size;
@@ -55,6 +59,7 @@ class Repacker {
   void split(Bytes cut, Bytes target);
   [[nodiscard]] Profile need_by_time() const;
   [[nodiscard]] ItemList order_for(const Recipe& recipe, Bytes target);
+  Offsets try_order(Method method, const ItemList& order, Bytes tolerance);
   void put_urgent_first(ItemList& order, Urgency urgency, Bytes target);
 
   const Instance& instance_;
@@ -64,6 +69,7 @@ class Repacker {
   /// The items that the current move leaves alone, and those that it places, in order of time.
   ItemList kept_;
   ItemList loose_;
+  std::vector<Bytes> scores_;
   Ticks work_ = 0;
 };
 

@@ -11,15 +11,25 @@ constexpr Ticks kValleyTicks = 30;
 
 }  // namespace
 
-void Skyline::start(std::span<const uint32_t> order, std::span<const Bytes> floor) {
+void Skyline::start(std::span<const uint32_t> order, std::span<const Bytes> floor, Time reach) {
   waiting_.reset(order);
   order_ = order;
+  reach_ = reach;
   unplaced_ = order.size();
   left_ = {{-1, kWall}};
   right_ = {{instance_.times, kWall}};
   for (Time time = instance_.times - 1; time >= 0; --time) {
     right_.push_back({time, floor[static_cast<size_t>(time)]});
   }
+}
+
+std::optional<uint32_t> Skyline::take_for_valley(Time begin, Time end) {
+  for (Time reach = reach_; reach < end - begin; reach *= 2) {
+    if (const std::optional<uint32_t> rank = waiting_.take_first_within(begin, begin + reach)) {
+      return rank;
+    }
+  }
+  return waiting_.take_first_within(begin, end);
 }
 
 bool Skyline::place_next(Offsets& offsets) {
@@ -33,7 +43,7 @@ bool Skyline::place_next(Offsets& offsets) {
     const Ledge valley = left_.back();
     const Ledge rim = right_.back();
     left_.pop_back();
-    const std::optional<uint32_t> rank = waiting_.take_first_within(valley.begin, rim.begin);
+    const std::optional<uint32_t> rank = take_for_valley(valley.begin, rim.begin);
     if (!rank) {
       right_.push_back({valley.begin, std::min(left_.back().height, rim.height)});
       continue;
