@@ -25,10 +25,12 @@ class Descent {
 
   [[nodiscard]] Bytes height() const { return skyline_.height(); }
   [[nodiscard]] uint64_t dead_ends() const { return dead_ends_; }
+  [[nodiscard]] size_t ban_count() const { return skyline_.ban_count(); }
   /// For each box, once it is packed.
   [[nodiscard]] Offsets offsets() const;
 
  private:
+  /// Try and Stack both place a box, but only Try has another branch: the Ban of that box.
   enum class Kind : uint8_t { Try, Stack, Ban, Fill };
 
   /// What to do next in a valley.
@@ -51,7 +53,7 @@ class Descent {
     size_t earlier_bans;
   };
 
-  /// The next move, or none with `dead_end_` set, or else none as all is placed.
+  /// The next move. Null if all is placed, or if it sets `dead_end_`.
   const Move* choose();
   bool plan_move(Period valley);
   void place(const Move& move);

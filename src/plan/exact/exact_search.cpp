@@ -8,7 +8,11 @@ namespace millpond::plan {
 namespace exact {
 namespace {
 
-constexpr size_t kMostItems = 200'000;
+constexpr size_t kMostSlices = 200'000;
+/// One step may compare every item with every fixed one, and cannot be interrupted.
+constexpr size_t kMostPairs = 20'000'000;
+/// Bans are all of a descent that can grow faster than the part.
+constexpr size_t kMostBans = 1'000'000;
 /// From here on a single descent takes a good part of a second.
 constexpr size_t kManyItems = 10'000;
 constexpr Ticks kTicksBetweenChecks = 20'000;
@@ -50,10 +54,10 @@ class ExactSearch final : public Strategy {
         keep(descent_->offsets());
       } else if (outcome == Descent::Outcome::Impossible) {
         bound_ = descent_->height() + 1;
-      } else if (descent_->dead_ends() < patience_) {
+      } else if (descent_->dead_ends() < patience_ && descent_->ban_count() < kMostBans) {
         continue;
       }
-      stride_ = outcome == Descent::Outcome::Impossible ? std::min(stride_, bound_) * 2 + 1 : 0;
+      stride_ = outcome == Descent::Outcome::Impossible ? std::min(stride_, bound_ / 2) * 2 + 1 : 0;
       descent_.reset();
     }
     if (heights_[highest_] < turn.best->height) {
@@ -182,11 +186,13 @@ Bytes common_alignment(const Instance& instance) {
   for (const Item& item : instance.items) {
     largest = std::max(largest, item.size);
   }
+  // Rounding every size up must not overflow their sum.
+  const Bytes most = std::min(largest / 8, kEndless / 8 / std::ssize(instance.items));
   Bytes common = 1;
   bool differ = false;
   for (const Item& item : instance.items) {
     const Bytes factor = item.alignment / std::gcd(common, item.alignment);
-    if (factor > largest / 8 / common) {
+    if (factor > most / common) {
       return 1;
     }
     common *= factor;
@@ -200,7 +206,11 @@ Bytes common_alignment(const Instance& instance) {
 
 void add_exact_searches(const Instance& instance, Strategies& strategies) {
   using exact::ExactSearch;
-  if (instance.items.empty() || instance.items.size() > exact::kMostItems) {
+  const auto fixed =
+      static_cast<size_t>(std::count_if(instance.items.begin(), instance.items.end(),
+                                        [](const Item& item) { return item.fixed != kNoOffset; }));
+  if (instance.items.empty() || instance.slices.size() > exact::kMostSlices ||
+      fixed * instance.items.size() > exact::kMostPairs) {
     return;
   }
   const auto add = [&](Bytes least_alignment) {

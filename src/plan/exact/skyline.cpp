@@ -110,11 +110,15 @@ bool Skyline::is_overfull(Period basin, Bytes rim, Ticks& ticks) {
 }
 
 std::optional<Period> Skyline::overfull_basin(Period placed, Ticks& ticks) {
+  // Wider basins are left to later steps, so that a long staircase cannot make one quadratic.
+  constexpr int kMostBasins = 32;
   const Bytes top = floor_[placed.begin];
   for (const bool after : {false, true}) {
     const uint32_t edge = after ? placed.end : placed.begin;
     Bytes highest = -1;
-    for (uint32_t reach = edge; highest < top && linked(reach); after ? ++reach : --reach) {
+    int basins = 0;
+    for (uint32_t reach = edge; highest < top && basins < kMostBasins && linked(reach);
+         after ? ++reach : --reach) {
       ++ticks;
       if (const Bytes wall = floor_[after ? reach : reach - 1]; wall > highest) {
         const Period basin{std::min(edge, reach), std::max(edge, reach)};
@@ -122,6 +126,7 @@ std::optional<Period> Skyline::overfull_basin(Period placed, Ticks& ticks) {
           return with_walls(basin);
         }
         highest = wall;
+        ++basins;
       }
     }
   }
