@@ -22,9 +22,7 @@ PlanOptions search_options(const PlanCommandOptions& options) {
 
 Output describe_no_fit(Error error) {
   const std::string message = last_error_message();
-  // The host's own memory runs out with the same code as a proof.
-  const bool proved = error == Error::MemoryAllocationFailed &&
-                      message.find("proved not to fit") != std::string::npos;
+  const bool proved = error == Error::MemoryAllocationFailed;
   if (!proved && error != Error::NotFound) {
     require(error);
   }

@@ -124,7 +124,8 @@ struct Plan {
 
 /// Blocks until the plan is proved optimal or the search is ended, and returns the best one found.
 /// `Error::InvalidArgument` for a malformed problem. `Error::MemoryAllocationFailed` if it is
-/// proved not to fit, or the host is out of memory; `Error::NotFound` if no fit was found in time.
+/// proved not to fit, `Error::NotFound` if no fit was found in time, and `Error::Internal` if the
+/// host runs out of memory.
 MILLPOND_API Result<Plan> plan_memory(const PlanProblem& problem,
                                       const PlanOptions& options = {}) noexcept;
 

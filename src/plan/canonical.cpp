@@ -143,7 +143,6 @@ Canonical scale_down(const Units& all, std::span<const uint32_t> chosen) {
     for (const Patch& patch : all.patches_of(unit)) {
       patches.push_back(&patch);
       instance.slices.push_back({0, 0, patch.low / scale, patch.high / scale});
-      instance.flat_bottomed &= patch.low == 0;
       instance.rectangles &= unit.patch_count == 1 && patch.high - patch.low == unit.size;
     }
     instance.has_fixed |= item.fixed != kNoOffset;

@@ -48,8 +48,6 @@ struct Instance {
   Time times = 0;
   /// Every item is one slice of its whole size.
   bool rectangles = true;
-  /// Every slice has `low` 0, so an item has at most one at a time. True if `rectangles` is.
-  bool flat_bottomed = true;
   bool has_fixed = false;
   bool has_alignment = false;
 

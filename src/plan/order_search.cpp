@@ -159,7 +159,7 @@ class OrderSearch final : public Strategy {
 }  // namespace
 
 void add_order_search(const Instance& instance, Strategies& strategies) {
-  if (!instance.flat_bottomed && instance.slices.size() <= kMostSlices) {
+  if (!instance.rectangles && instance.slices.size() <= kMostSlices) {
     strategies.push_back(std::make_unique<OrderSearch>(instance));
   }
 }

@@ -71,16 +71,19 @@ Result<Plan> plan_memory(const PlanProblem& problem, const PlanOptions& options)
   if (!(options.time_limit_seconds >= 0)) {
     return fail(Error::InvalidArgument, "the time limit is negative or not a number");
   }
-  return catch_host_exhaustion([&]() -> Result<Plan> {
+  try {
     Result<Plan> made = search(problem, options);
     MILLPOND_TRY(made.error());
     // A wrong plan would corrupt memory silently, and checking costs little beside finding one.
-    if (const Error error = check_plan(problem, *made); error != Error::Ok) {
-      return fail(error == Error::InvalidState ? Error::Internal : error,
-                  "the planner's own result failed its check: %s", last_error_message());
+    if (check_plan(problem, *made) != Error::Ok) {
+      return fail(Error::Internal, "the planner could not confirm its own result: %s",
+                  last_error_message());
     }
     return made;
-  });
+  } catch (const std::bad_alloc&) {
+    // Not the usual code, which here is a proof that the buffers do not fit.
+    return fail(Error::Internal, "the host ran out of memory while planning");
+  }
 }
 
 }  // namespace millpond

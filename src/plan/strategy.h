@@ -70,7 +70,7 @@ void add_heuristics(const Instance& instance, Strategies& strategies);
 /// Exact search that builds packings from the bottom up.
 void add_exact_searches(const Instance& instance, Strategies& strategies);
 
-/// Exact search for small instances that are not flat-bottomed.
+/// Exact search for small instances that are not all rectangles.
 void add_order_search(const Instance& instance, Strategies& strategies);
 
 }  // namespace millpond::plan

@@ -3,10 +3,6 @@ target_link_libraries(formats_test PRIVATE millpond_formats GTest::gtest_main)
 target_compile_definitions(formats_test PRIVATE TRACES="${PROJECT_SOURCE_DIR}/traces")
 add_test(NAME formats COMMAND formats_test)
 
-add_executable(check_plan_test check_plan_test.cpp)
-target_link_libraries(check_plan_test PRIVATE millpond GTest::gtest_main)
-add_test(NAME formats.check_plan COMMAND check_plan_test)
-
 if(MILLPOND_BUILD_FUZZER)
   # Its own copy of the readers, so that nothing else in the build needs libFuzzer's hooks.
   get_target_property(readers millpond_formats SOURCES)

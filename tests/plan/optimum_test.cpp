@@ -70,7 +70,7 @@ TEST(Optimum, WithFixedOffsets) { EXPECT_GT(compare_with_brute_force(3, {.fixed 
 TEST(Optimum, WithGaps) { compare_with_brute_force(4, {.gaps = true}); }
 TEST(Optimum, WithWindows) { compare_with_brute_force(5, {.gaps = true, .windows = true}); }
 TEST(Optimum, WithAliases) { compare_with_brute_force(6, {.aliases = true}); }
-TEST(Optimum, WithFlatBottomsAndEverythingElse) {
+TEST(Optimum, WithAlignmentsFixedOffsetsAndGaps) {
   EXPECT_GT(compare_with_brute_force(7, {true, true, true, false, false}), 20);
 }
 TEST(Optimum, WithEverything) {
