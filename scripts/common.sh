@@ -48,6 +48,7 @@ install_missing() {
 }
 
 # build DIRECTORY [CMAKE_OPTION...]
+# The array `targets`, if the caller has one, limits what is built.
 build() {
   local directory=$1 generator=()
   shift
@@ -56,5 +57,5 @@ build() {
   fi
   say "Building in $directory"
   cmake -S "$root" -B "$directory" "${generator[@]}" "$@"
-  cmake --build "$directory" --parallel "$jobs"
+  cmake --build "$directory" --parallel "$jobs" --target "${targets[@]:-all}"
 }
