@@ -11,6 +11,14 @@ namespace {
 constexpr Ticks kFitTicksPerSlice = 5000;
 constexpr Ticks kFitTicksAnyway = 200'000'000;
 
+Time longest_life(const Instance& instance, std::span<const uint32_t> items) {
+  Time longest = 1;
+  for (const uint32_t index : items) {
+    longest = std::max(longest, instance.items[index].end - instance.items[index].begin);
+  }
+  return longest;
+}
+
 }  // namespace
 
 void Builder::stack(Method method, const ItemList& below, std::span<const uint32_t> order,
@@ -21,12 +29,8 @@ void Builder::stack(Method method, const ItemList& below, std::span<const uint32
   if (!skyline_) {
     skyline_.emplace(instance_);
   }
-  Time longest = 1;
-  for (const uint32_t index : method == Method::Sweep ? order : order.first(0)) {
-    longest = std::max(longest, instance_.items[index].end - instance_.items[index].begin);
-  }
-  skyline_->start(order, outline_of(instance_, offsets, below),
-                  method == Method::Sweep ? longest : instance_.times);
+  const Time reach = method == Method::Sweep ? longest_life(instance_, order) : instance_.times;
+  skyline_->start(order, outline_of(instance_, offsets, below), reach);
   while (!stopped() && skyline_->place_next(offsets)) {
   }
 }

@@ -29,8 +29,8 @@ class Builder {
 
   void stop_on(const std::atomic<bool>* stop) { stop_ = stop; }
 
-  /// Gives offsets to the items of `order`, clear of the `kept` ones, which include all that are
-  /// fixed. After a stop the offsets are of no use.
+  /// Gives offsets to the items of `order`, clear of the `kept` ones, which must be all the others
+  /// that share a time with them. After a stop the offsets are of no use.
   void build(Method method, const ItemList& kept, const ItemList& order, Offsets& offsets);
 
   [[nodiscard]] bool stopped() const {

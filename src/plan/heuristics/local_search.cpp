@@ -35,7 +35,13 @@ constexpr std::array kOpenings{
     Recipe{Merit::Size, Urgency::None, Method::Fit},
 };
 
-/// Tries its part of the openings, and then random moves, which may keep the height as it is.
+// Of moves; the last two are random recipes with a low and a high cut.
+enum Kind : uint8_t { Opening, Flip, Learning, Deep, Shallow };
+// Of the work, for each kind.
+constexpr std::array<Ticks, 5> kShares{6, 2, 2, 5, 2};
+constexpr Ticks kFlipDelayPerItem = 1000;
+
+/// Walks from the best plan by moves that leave it no higher.
 class LocalSearch final : public Strategy {
  public:
   LocalSearch(const Instance& instance, size_t index, size_t searches)
@@ -43,8 +49,10 @@ class LocalSearch final : public Strategy {
         next_opening_(index),
         searches_(searches),
         dice_(index),
-        repacker_(instance, dice_),
-        flip_is_due_(index == 0) {}
+        repacker_(instance, dice_) {
+    // All start from one plan, and would get the same from flipping it.
+    standings_[Flip] = index * instance.items.size() * kFlipDelayPerItem;
+  }
 
   bool take_turn(Turn& turn) override {
     repacker_.builder().stop_on(turn.stop);
@@ -76,26 +84,25 @@ class LocalSearch final : public Strategy {
   }
 
  private:
+  // The kinds cost very different amounts on a large problem, so they take turns by work.
   void move(Bytes target) {
-    const bool flips = std::exchange(flip_is_due_, false);
+    const Kind first = next_opening_ < kOpenings.size() ? Opening : Flip;
+    const auto behind = std::min_element(standings_.begin() + first, standings_.end());
+    const auto kind = static_cast<Kind>(behind - standings_.begin());
+    const Ticks before = repacker_.work();
     ++moves_;
     ++stale_moves_;
-    if (flips) {
-      repack(kFlip, target);
-    } else if (next_opening_ < kOpenings.size()) {
+    if (kind == Opening) {
       repack(kOpenings[std::exchange(next_opening_, next_opening_ + searches_)], target);
-    } else if (dice_.one_in(4)) {
-      if (dice_.one_in(16)) {
-        repacker_.forget();
-      }
+    } else if (kind == Learning) {
       repacker_.learn(target);
     } else {
-      repack(dice_.one_in(10) ? kFlip : random_recipe(target), target);
+      repack(kind == Flip ? kFlip : random_recipe(kind, target), target);
     }
+    *behind += (repacker_.work() - before) / kShares[kind];
     const Bytes previous = std::exchange(height_, height_of(instance_, repacker_.offsets()));
     if (height_ < previous) {
       stale_moves_ = 0;
-      flip_is_due_ = !flips;
     }
   }
 
@@ -109,26 +116,42 @@ class LocalSearch final : public Strategy {
     repacker_.repack(recipe, target, kicks ? height_ : 0);
   }
 
-  Recipe random_recipe(Bytes target) {
+  Recipe random_recipe(Kind kind, Bytes target) {
     Recipe recipe;
-    if (!dice_.one_in(6)) {
-      const int merits = static_cast<int>(Merit::Alignment) + (instance_.has_alignment ? 1 : 0);
-      recipe.merit = static_cast<Merit>(dice_.below(merits));
+    // Crowding suits the most graphs, and is best left undisturbed.
+    if (dice_.one_in(2)) {
+      recipe.merit = Merit::Crowding;
+      recipe.crowding = {1 + dice_.below(5), 3 + dice_.below(16)};
+    } else {
+      choose_any_order(recipe);
     }
-    recipe.urgency = static_cast<Urgency>(dice_.below(static_cast<int>(Urgency::Protruding) + 1));
     if (dice_.one_in(10)) {
       recipe.method = Method::Fit;
     } else if (dice_.one_in(4)) {
       recipe.method = Method::Sweep;
     }
-    if (!dice_.one_in(4)) {
-      const Bytes depth = dice_.below(target);
-      recipe.cut = target - (dice_.one_in(3) ? depth >> dice_.below(6) : depth);
+    if (kind == Shallow) {
+      recipe.cut = target - (dice_.below(target - target / 4) >> dice_.below(3));
+    } else if (dice_.one_in(2)) {
+      recipe.cut = dice_.below(target) / 3;
     }
-    if (dice_.one_in(2)) {
-      recipe.steadiness = 1 + dice_.below(9);
+    if (!dice_.one_in(6)) {
+      recipe.summit = height_ - 1 - ((height_ - target) >> (2 + dice_.below(4)));
     }
     return recipe;
+  }
+
+  void choose_any_order(Recipe& recipe) {
+    if (!dice_.one_in(6)) {
+      const int merits = static_cast<int>(Merit::Alignment) + (instance_.has_alignment ? 1 : 0);
+      recipe.merit = static_cast<Merit>(dice_.below(merits));
+    }
+    if (!dice_.one_in(3)) {
+      recipe.urgency = static_cast<Urgency>(1 + dice_.below(static_cast<int>(Urgency::Protruding)));
+    }
+    if (dice_.one_in(3)) {
+      recipe.steadiness = 1 + dice_.below(9);
+    }
   }
 
   const Instance& instance_;
@@ -139,7 +162,7 @@ class LocalSearch final : public Strategy {
   /// Of the repacker's plan, and of the lowest that anyone is known to have found.
   Bytes height_ = 0;
   Bytes record_ = std::numeric_limits<Bytes>::max();
-  bool flip_is_due_;
+  std::array<Ticks, kShares.size()> standings_{};
   bool close_ = false;
   size_t moves_ = 0;
   size_t stale_moves_ = 0;

@@ -54,9 +54,8 @@ void sort_by_falling_keys(ItemList& items, const std::vector<Bytes>& keys) {
                  [](const Entry& entry) { return entry.item; });
 }
 
-std::vector<Bytes> crowding_scores(const Instance& instance) {
+std::vector<Bytes> crowding_scores(const Instance& instance, Crowding crowding) {
   constexpr int kWeightBits = 20;
-  constexpr int kSquarings = 3;
   const Profile load = load_by_time(instance);
   const Bytes peak = *std::max_element(load.begin(), load.end());
   const int excess_bits =
@@ -64,7 +63,7 @@ std::vector<Bytes> crowding_scores(const Instance& instance) {
   Profile weight_before{0};
   for (const Bytes bytes : load) {
     Bytes weight = (bytes >> excess_bits << kWeightBits) / (peak >> excess_bits);
-    for (int round = 0; round < kSquarings; ++round) {
+    for (int round = 0; round < crowding.squarings; ++round) {
       weight = weight * weight >> kWeightBits;
     }
     weight_before.push_back(weight_before.back() + weight + 1);
@@ -74,13 +73,12 @@ std::vector<Bytes> crowding_scores(const Instance& instance) {
   for (const Item& item : instance.items) {
     const Bytes weight = weight_before[static_cast<size_t>(item.end)] -
                          weight_before[static_cast<size_t>(item.begin)];
-    // Size counts for less, as it is the long lives that are hard to place late.
-    scores.push_back(rough_log(weight) + rough_log(item.size) * 5 / 8);
+    scores.push_back(rough_log(weight) + rough_log(item.size) * crowding.size_sixteenths / 16);
   }
   return scores;
 }
 
-void sort_by_merit(const Instance& instance, ItemList& items, Merit merit) {
+void sort_by_merit(const Instance& instance, ItemList& items, Merit merit, Crowding crowding) {
   const auto sort_by = [&](auto... scores) {
     (sort_by_falling(items, [&](uint32_t index) { return scores(instance.items[index]); }), ...);
   };
@@ -94,8 +92,9 @@ void sort_by_merit(const Instance& instance, ItemList& items, Merit merit) {
       return sort_by(
           [&](const Item& item) { return rough_log(item.size) + rough_log(lifetime(item)); });
     case Merit::Crowding:
-      return sort_by_falling(
-          items, [scores = crowding_scores(instance)](uint32_t index) { return scores[index]; });
+      return sort_by_falling(items, [scores = crowding_scores(instance, crowding)](uint32_t index) {
+        return scores[index];
+      });
     case Merit::Lifetime:
       return sort_by(size, lifetime);
     case Merit::EarlyBegin:

@@ -19,6 +19,14 @@ enum class Merit : uint8_t {
   Alignment,
 };
 
+/// How `Merit::Crowding` is reckoned.
+struct Crowding {
+  /// A time weighs its load over the peak, squared this often.
+  int squarings = 3;
+  /// Size counts for less than weight, as it is the long lives that are hard to place late.
+  int size_sixteenths = 10;
+};
+
 /// What doubling an item's crowded lifetime adds to its score.
 inline constexpr Bytes kDoubling = Bytes{1} << 16;
 
@@ -37,9 +45,9 @@ void sort_by_falling(ItemList& items, Key key) {
 }
 
 /// `Merit::Crowding` for each item, on a logarithmic scale.
-std::vector<Bytes> crowding_scores(const Instance& instance);
+std::vector<Bytes> crowding_scores(const Instance& instance, Crowding crowding = {});
 
 /// Stable. Ties go to the larger or the longer lived.
-void sort_by_merit(const Instance& instance, ItemList& items, Merit merit);
+void sort_by_merit(const Instance& instance, ItemList& items, Merit merit, Crowding crowding = {});
 
 }  // namespace millpond::plan

@@ -3,15 +3,18 @@
 #include <algorithm>
 #include <numeric>
 
+#include "plan/heuristics/cone.h"
+
 namespace millpond::plan {
 namespace {
 
 constexpr Ticks kMoveTicks = 2000;
 constexpr Ticks kItemTicks = 30;
 constexpr Ticks kLooseItemTicks = 100;
+constexpr int kLessonsRemembered = 16;
+constexpr Bytes kMostBlame = kDoubling * 3 / 2;
 
-// Calls `visit` with each longest run of the items, which are in order of `begin`, that no time
-// divides.
+// Calls `visit` with each spell of the items, which are in order of `begin`, and with its times.
 template <typename Visit>
 void for_spells(const Instance& instance, std::span<const uint32_t> items, Visit visit) {
   while (!items.empty()) {
@@ -20,7 +23,7 @@ void for_spells(const Instance& instance, std::span<const uint32_t> items, Visit
     for (; count < items.size() && instance.items[items[count]].begin < end; ++count) {
       end = std::max(end, instance.items[items[count]].end);
     }
-    visit(items.first(count));
+    visit(items.first(count), instance.items[items.front()].begin, end);
     items = items.subspan(count);
   }
 }
@@ -35,21 +38,32 @@ Bytes Repacker::height(std::span<const uint32_t> items, const Offsets& offsets) 
   return highest;
 }
 
-void Repacker::split(Bytes cut, Bytes target) {
+void Repacker::split(const Recipe& recipe, Bytes target) {
   kept_.clear();
   loose_.clear();
   // In order of `begin`, as the items of a canonical instance are.
   ItemList above;
   for (uint32_t index = 0; index < offsets_.size(); ++index) {
-    (top_of(index) > cut && instance_.items[index].fixed == kNoOffset ? above : kept_)
+    (top_of(index) > recipe.cut && instance_.items[index].fixed == kNoOffset ? above : kept_)
         .push_back(index);
   }
-  for_spells(instance_, above, [&](std::span<const uint32_t> spell) {
-    // A spell that stays shares no time with the loose ones, so the builder need not know of it.
+  if (recipe.summit) {
+    const std::vector<bool> in_cone = cones_under(instance_, offsets_, above, *recipe.summit);
+    const auto outside = std::stable_partition(above.begin(), above.end(),
+                                               [&](uint32_t index) { return in_cone[index]; });
+    kept_.insert(kept_.end(), outside, above.end());
+    work_ += kItemTicks * above.size();
+    above.erase(outside, above.end());
+  }
+  for_spells(instance_, above, [&](std::span<const uint32_t> spell, Time, Time) {
     if (height(spell, offsets_) > target) {
       loose_.insert(loose_.end(), spell.begin(), spell.end());
     }
   });
+  TimeSet loose_times;
+  for_spells(instance_, loose_,
+             [&](std::span<const uint32_t>, Time begin, Time end) { loose_times.add(begin, end); });
+  std::erase_if(kept_, [&](uint32_t index) { return !loose_times.meets(instance_.items[index]); });
   work_ += kMoveTicks + kItemTicks * offsets_.size() + kLooseItemTicks * loose_.size();
 }
 
@@ -92,7 +106,7 @@ void Repacker::put_urgent_first(ItemList& order, Urgency urgency, Bytes target) 
 ItemList Repacker::order_for(const Recipe& recipe, Bytes target) {
   ItemList order = loose_;
   if (recipe.merit) {
-    sort_by_merit(instance_, order, *recipe.merit);
+    sort_by_merit(instance_, order, *recipe.merit, recipe.crowding);
   } else {
     sort_by_falling(order, [&](uint32_t index) { return top_of(index); });
   }
@@ -111,7 +125,7 @@ ItemList Repacker::order_for(const Recipe& recipe, Bytes target) {
 Offsets Repacker::try_order(Method method, const ItemList& order, Bytes tolerance) {
   Offsets trial = offsets_;
   builder_.build(method, kept_, order, trial);
-  for_spells(instance_, loose_, [&](std::span<const uint32_t> spell) {
+  for_spells(instance_, loose_, [&](std::span<const uint32_t> spell, Time, Time) {
     if (!builder_.stopped() && height(spell, trial) - height(spell, offsets_) <= tolerance) {
       for (const uint32_t index : spell) {
         offsets_[index] = trial[index];
@@ -122,17 +136,20 @@ Offsets Repacker::try_order(Method method, const ItemList& order, Bytes toleranc
 }
 
 void Repacker::repack(const Recipe& recipe, Bytes target, Bytes tolerance) {
-  split(recipe.cut, target);
-  if (!loose_.empty()) {
+  split(recipe, target);
+  if (!loose_.empty() && !builder_.stopped()) {
     try_order(recipe.method, order_for(recipe, target), tolerance);
   }
 }
 
 void Repacker::learn(Bytes target) {
-  if (scores_.empty()) {
+  if (scores_.empty() || dice_.one_in(kLessonsRemembered)) {
     scores_ = crowding_scores(instance_);
   }
-  split(0, target);
+  split({}, target);
+  if (builder_.stopped()) {
+    return;
+  }
   ItemList order = loose_;
   sort_by_falling(order, [&](uint32_t index) { return scores_[index]; });
   const Offsets trial = try_order(Method::Stack, order, 0);
@@ -143,7 +160,7 @@ void Repacker::learn(Bytes target) {
   const std::vector<Bytes> peaks =
       peaks_of(instance_, outline_of(instance_, trial, loose_), loose_);
   for (size_t place = 0; place < loose_.size(); ++place) {
-    scores_[loose_[place]] += peaks[place] > too_high ? dice_.below(kDoubling * 3 / 2) : 0;
+    scores_[loose_[place]] += peaks[place] > too_high ? dice_.below(kMostBlame) : 0;
   }
 }
 

@@ -25,8 +25,11 @@ struct Recipe {
   std::optional<Merit> merit;
   Urgency urgency = Urgency::None;
   Method method = Method::Stack;
+  Crowding crowding;
   /// Items that end at or below this stay.
   Bytes cut = 0;
+  /// If set, so do those outside the cones under what ends above this.
+  std::optional<Bytes> summit;
   /// If set, each item moves in the order by up to its length over two to this power.
   std::optional<int> steadiness;
 };
@@ -47,16 +50,16 @@ class Repacker {
   void repack(const Recipe& recipe, Bytes target, Bytes tolerance);
 
   /// Stacks everything by score, keeping what is no higher, and then raises by chance the scores of
-  /// the items that are live where the result was too high. Scores start as `Merit::Crowding`.
+  /// the items that are live where the result was too high. Now and then the scores start again
+  /// from `Merit::Crowding`.
   void learn(Bytes target);
-  void forget() { scores_.clear(); }
 
  private:
   [[nodiscard]] Bytes top_of(uint32_t item) const {
     return offsets_[item] + instance_.items[item].size;
   }
   [[nodiscard]] Bytes height(std::span<const uint32_t> items, const Offsets& offsets) const;
-  void split(Bytes cut, Bytes target);
+  void split(const Recipe& recipe, Bytes target);
   [[nodiscard]] Profile need_by_time() const;
   [[nodiscard]] ItemList order_for(const Recipe& recipe, Bytes target);
   Offsets try_order(Method method, const ItemList& order, Bytes tolerance);
@@ -66,9 +69,9 @@ class Repacker {
   Dice& dice_;
   Builder builder_;
   Offsets offsets_;
-  /// The items that the current move leaves alone, and those that it places, in order of time.
-  ItemList kept_;
+  /// The items that the current move places, in order of time, and the others that they could meet.
   ItemList loose_;
+  ItemList kept_;
   std::vector<Bytes> scores_;
   Ticks work_ = 0;
 };
