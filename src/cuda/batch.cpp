@@ -8,6 +8,7 @@
 #include "cuda/copies.h"
 #include "cuda/pipeline.h"
 #include "cuda/scatter_kernel.h"
+#include "cuda/store_choice.h"
 
 namespace millpond::cuda {
 namespace {
@@ -39,6 +40,13 @@ class Pack final : public Cargo {
   [[nodiscard]] size_t size() const override { return size_; }
 
   void move_on_host(size_t offset, size_t size, uint8_t* staged) noexcept override {
+    const auto move = [&](size_t at, size_t part, uint8_t* packed) {
+      move_items(offset + at, part, packed);
+    };
+    to_device_ ? fill_past_cache(staged, size, move) : move(0, size, staged);
+  }
+
+  void move_items(size_t offset, size_t size, uint8_t* staged) const {
     for (const Item& item : items_in({offset, offset + size})) {
       const Range part = item.place.overlap({offset, offset + size});
       void* host = pool::to_pointer(item.host + (part.start - item.place.start));

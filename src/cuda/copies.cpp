@@ -4,6 +4,7 @@
 #include "cpu/bulk_copy.h"
 #include "cpu/file_range.h"
 #include "cuda/pipeline.h"
+#include "cuda/store_choice.h"
 namespace millpond::cuda {
 namespace {
 
@@ -12,8 +13,6 @@ using pool::to_address;
 /// Below these, the driver's own staging of a blocking copy is as fast as ours.
 constexpr size_t kSmallestStagedUpload = 256 * kKiB;
 constexpr size_t kSmallestStagedDownload = 2 * kMiB;
-/// An upload this large goes round its ring often enough to find it in the cache.
-constexpr size_t kSmallestCachedUpload = 128 * kMiB;
 
 Error queue_direct(void* dst, const void* src, size_t size, CUstream stream) {
   return check(driver().memcpy_async(to_address(dst), to_address(src), size, stream),
@@ -22,11 +21,10 @@ Error queue_direct(void* dst, const void* src, size_t size, CUstream stream) {
 
 class Upload final : public Cargo {
  public:
-  explicit Upload(Copy copy) : copy_(copy) {}
+  explicit Upload(Copy copy) : copy_(copy), stores_(copy.nbytes) {}
   [[nodiscard]] size_t size() const override { return copy_.nbytes; }
   void move_on_host(size_t offset, size_t size, uint8_t* staged) noexcept override {
-    const auto copy =
-        copy_.nbytes >= kSmallestCachedUpload ? cpu::bulk_copy : cpu::bulk_copy_past_cache;
+    const auto copy = stores_.past_cache(offset) ? cpu::bulk_copy_past_cache : cpu::bulk_copy;
     copy(staged, static_cast<const uint8_t*>(copy_.src) + offset, size);
   }
   Error move_on_device(size_t offset, size_t size, uint8_t* staged, CUstream stream) override {
@@ -35,6 +33,7 @@ class Upload final : public Cargo {
 
  private:
   Copy copy_;
+  StoreChoice stores_;
 };
 
 class Download final : public Cargo {
@@ -54,10 +53,14 @@ class Download final : public Cargo {
 
 class FileUpload final : public Cargo {
  public:
-  FileUpload(void* dst, cpu::FileRange& file, size_t size) : dst_(dst), file_(file), size_(size) {}
+  FileUpload(void* dst, cpu::FileRange& file, size_t size)
+      : dst_(dst), file_(file), size_(size), stores_(size) {}
   [[nodiscard]] size_t size() const override { return size_; }
   void move_on_host(size_t offset, size_t size, uint8_t* staged) noexcept override {
-    file_.read(offset, size, staged);
+    const auto read = [&](size_t at, size_t part, uint8_t* into) {
+      file_.read(offset + at, part, into);
+    };
+    stores_.past_cache(offset) ? fill_past_cache(staged, size, read) : read(0, size, staged);
   }
   Error host_status() override { return file_.status(); }
   Error move_on_device(size_t offset, size_t size, uint8_t* staged, CUstream stream) override {
@@ -68,6 +71,7 @@ class FileUpload final : public Cargo {
   void* dst_;
   cpu::FileRange& file_;
   size_t size_;
+  StoreChoice stores_;
 };
 
 bool is_device(Memory memory) {
@@ -98,9 +102,13 @@ Result<bool> try_staged(const CheckedCopy& copy, CUcontext context, CUstream str
   if (*ring == nullptr) {
     return false;
   }
-  Upload up(copy);
-  Download down(copy);
-  MILLPOND_TRY(uploads ? upload(up, **ring, stream) : download(down, **ring, stream));
+  if (uploads) {
+    Upload cargo(copy);
+    MILLPOND_TRY(upload(cargo, **ring, stream));
+  } else {
+    Download cargo(copy);
+    MILLPOND_TRY(download(cargo, **ring, stream));
+  }
   return true;
 }
 

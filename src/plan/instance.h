@@ -43,6 +43,7 @@ struct Item {
 /// order of the buffers or the direction of time. Sizes, alignments and offsets have been divided
 /// by their common factor, and no sum of them overflows.
 struct Instance {
+  /// Sorted by `begin`.
   std::vector<Item> items;
   std::vector<Slice> slices;
   Time times = 0;
