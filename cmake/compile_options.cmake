@@ -14,7 +14,8 @@ if(MILLPOND_WERROR)
 endif()
 
 if(MILLPOND_SANITIZE)
+  # The vptr check needs RTTI, which the allocators that users derive may lack.
   add_compile_options(
-    "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${MILLPOND_SANITIZE};-fno-sanitize-recover=all;-fno-omit-frame-pointer>")
+    "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${MILLPOND_SANITIZE};-fno-sanitize=vptr;-fno-sanitize-recover=all;-fno-omit-frame-pointer>")
   add_link_options(-fsanitize=${MILLPOND_SANITIZE})
 endif()

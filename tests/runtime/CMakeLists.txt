@@ -8,8 +8,4 @@ add_executable(embedded_runtime embedded_runtime.cpp)
 target_include_directories(embedded_runtime PRIVATE ..)
 target_link_libraries(embedded_runtime PRIVATE millpond millpond_private)
 target_compile_options(embedded_runtime PRIVATE -fno-exceptions -fno-rtti)
-# The vptr check needs RTTI.
-if(MILLPOND_SANITIZE)
-  target_compile_options(embedded_runtime PRIVATE -fno-sanitize=vptr)
-endif()
 add_test(NAME runtime.embedded COMMAND embedded_runtime)
