@@ -1,5 +1,7 @@
 // What only the fake driver can show of the staging area.
 
+#include <sched.h>
+
 #include <list>
 
 #include "fake_cuda/fake_cuda.h"
@@ -128,6 +130,11 @@ TEST(Staging, AMissingWaitWouldBeCaught) {
   if (!continues_in_child("MILLPOND_STAGING=2MiB")) {
     return;
   }
+  // With workers, timing would decide whether the ring's events are queried or waited for.
+  cpu_set_t one_core;
+  CPU_ZERO(&one_core);
+  CPU_SET(static_cast<size_t>(sched_getcpu()), &one_core);
+  ASSERT_EQ(sched_setaffinity(0, sizeof(one_core), &one_core), 0);
   const Bytes sent = pattern(past_the_ring());
   const Block source = block_with(sent);
   const Block target(sent.size());
