@@ -137,6 +137,8 @@ Error move_packed(CudaDevice& device, RangeChecker& checker, std::vector<Checked
   if (kernel == nullptr) {
     return Error::Ok;
   }
+  // Packing reads the sources at once, and earlier work may still be writing them.
+  MILLPOND_TRY(to_device ? synchronize(CU_STREAM_LEGACY) : Error::Ok);
   Result<Staging::Lease> ring =
       Staging::lease(device.context, CU_STREAM_LEGACY, to_device ? pack.size() : 0);
   if (!ring.ok() || *ring == nullptr) {

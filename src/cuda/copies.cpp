@@ -116,22 +116,19 @@ Result<bool> try_staged(const CheckedCopy& copy, CUcontext context, CUstream str
 Error copy_pageable_async(const CheckedCopy& copy, CUcontext context, CUstream stream) {
   MILLPOND_TRY(
       require_no_capture(stream, "a copy of pageable memory (allocate_host gives pinned)"));
+  CUcontext own = context;
   if (!is_default_stream(stream)) {
-    MILLPOND_TRY(check(driver().stream_get_ctx(stream, &context), "cuStreamGetCtx"));
+    MILLPOND_TRY(check(driver().stream_get_ctx(stream, &own), "cuStreamGetCtx"));
   }
-  return in_context(context, [&] {
-    const Result<bool> staged = try_staged(copy, context, stream);
-    if (!staged.ok() || *staged) {
-      return staged.error();
-    }
-    const auto drain = [&] {
-      return check(driver().stream_synchronize(stream), "cuStreamSynchronize");
-    };
-    // If the copy itself waited for earlier work, the driver would hold up other threads meanwhile.
-    MILLPOND_TRY(drain());
-    MILLPOND_TRY(queue_direct(copy.dst, copy.src, copy.nbytes, stream));
-    return drain();
-  });
+  // A ring must not come to depend on a context that the user may destroy.
+  const Result<bool> staged = own == context ? try_staged(copy, context, stream) : false;
+  if (!staged.ok() || *staged) {
+    return staged.error();
+  }
+  // If the copy itself waited for earlier work, the driver would hold up other threads meanwhile.
+  MILLPOND_TRY(synchronize(stream));
+  MILLPOND_TRY(queue_direct(copy.dst, copy.src, copy.nbytes, stream));
+  return synchronize(stream);
 }
 
 }  // namespace
@@ -158,6 +155,8 @@ Result<CheckedCopy> check_ranges(const RangeChecker& checker, Copy copy) {
 Error queue_blocking(CudaDevice& device, RangeChecker& checker, CheckedCopy copy) {
   if (copy.nbytes >= kSmallestStagedUpload) {
     MILLPOND_TRY(resolve(checker, copy));
+    // Staging reads the source at once, and earlier work may still be writing it.
+    MILLPOND_TRY(copy.from == Memory::kPageable ? synchronize(CU_STREAM_LEGACY) : Error::Ok);
     const Result<bool> staged = try_staged(copy, device.context, CU_STREAM_LEGACY);
     if (!staged.ok() || *staged) {
       return staged.error();

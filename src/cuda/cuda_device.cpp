@@ -112,8 +112,7 @@ Error drain_stream(DeviceIndex index, CUstream stream) noexcept {
   MILLPOND_TRY(device.error());
   return on_stream((*device)->context, stream, [&] {
     MILLPOND_TRY(require_no_capture(stream, "waiting for a stream"));
-    return relaxed(
-        [&] { return check(driver().stream_synchronize(stream), "cuStreamSynchronize"); });
+    return relaxed([&] { return synchronize(stream); });
   });
 }
 

@@ -64,6 +64,10 @@ Error call_safely(CUcontext context, const char* name, Call call) {
   return in_context(context, [&] { return relaxed([&] { return check(call(driver()), name); }); });
 }
 
+inline Error synchronize(CUstream stream) {
+  return check(driver().stream_synchronize(stream), "cuStreamSynchronize");
+}
+
 /// Fails, and breaks nothing, if using the stream now would touch a capture.
 inline Error require_no_capture(CUstream stream, const char* action) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;

@@ -57,7 +57,7 @@ Error Ring::mark(size_t end, CUstream stream) {
         check(driver().event_create(&next.event, CU_EVENT_DISABLE_TIMING), "cuEventCreate"));
   }
   MILLPOND_TRY(check(driver().event_record(next.event, stream), "cuEventRecord"));
-  stream_ = is_idle() || stream_ == stream ? stream : nullptr;
+  marked_by_ = is_idle() || marked_by_ == user_ ? std::optional(user_) : std::nullopt;
   next.end = head_ = end;
   ++end_mark_;
   return Error::Ok;
@@ -97,16 +97,16 @@ void Ring::recover(CUstream stream) {
   broken_ = driver().stream_synchronize(stream) != CUDA_SUCCESS;
 }
 
-bool Ring::suits(CUcontext context, CUstream stream, size_t upload_bytes) const {
-  // A default stream's handle names a different stream in each thread or context.
-  const bool same_stream = stream_ == stream && stream != CU_STREAM_PER_THREAD;
+bool Ring::suits(CUcontext context, uint64_t stream_id, size_t upload_bytes) const {
+  const bool same_stream = marked_by_ == stream_id;
   const bool has_room = upload_bytes != 0 &&
                         start_for(upload_bytes) + upload_bytes <= tail_ + size() &&
                         end_mark_ - first_mark_ < marks_.size() / 2;
   return !broken_ && (is_idle() || (context_ == context && (same_stream || has_room)));
 }
 
-void Ring::adopt(CUcontext context) {
+void Ring::adopt(CUcontext context, uint64_t stream_id) {
+  user_ = stream_id;
   if (is_idle()) {
     head_ = tail_ = 0;
   }
@@ -125,14 +125,18 @@ Result<Staging::Lease> Staging::lease(CUcontext context, CUstream stream,
   const Result<Area*> found = area.get(plan_area);
   MILLPOND_TRY(found.error());
   Area& all = **found;
+  unsigned long long stream_id = UINT64_MAX;
+  if (stream != CU_STREAM_LEGACY) {
+    MILLPOND_TRY(check(driver().stream_get_id(stream, &stream_id), "cuStreamGetId"));
+  }
   Lease unused;
   for (size_t index = 0; index < all.ring_count; ++index) {
     Lease ring = take(all.rings[index]);
     if (ring != nullptr && ring->size() == 0 && unused == nullptr) {
       unused = std::move(ring);
     } else if (ring != nullptr && ring->size() != 0 && ring->poll() == Error::Ok &&
-               ring->suits(context, stream, upload_bytes)) {
-      ring->adopt(context);
+               ring->suits(context, stream_id, upload_bytes)) {
+      ring->adopt(context, stream_id);
       return ring;
     }
   }
@@ -145,7 +149,7 @@ Result<Staging::Lease> Staging::lease(CUcontext context, CUstream stream,
     return Lease();
   }
   unused->memory_ = {*start, *start + all.ring_size};
-  unused->adopt(context);
+  unused->adopt(context, stream_id);
   return unused;
 }
 
@@ -162,7 +166,7 @@ Error Staging::trim() noexcept {
     }
     MILLPOND_TRY(PinnedPages(ring->context_).free_segment(ring->memory_));
     ring->memory_ = {};
-    ring->adopt(nullptr);
+    ring->adopt(nullptr, 0);
   }
   return Error::Ok;
 }

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "cuda/driver.h"
 #include "pool/range.h"
@@ -50,8 +51,8 @@ class Ring {
     size_t end = 0;
   };
 
-  [[nodiscard]] bool suits(CUcontext context, CUstream stream, size_t upload_bytes) const;
-  void adopt(CUcontext context);
+  [[nodiscard]] bool suits(CUcontext context, uint64_t stream_id, size_t upload_bytes) const;
+  void adopt(CUcontext context, uint64_t stream_id);
   void pass_mark();
 
   std::atomic<bool> taken_{false};
@@ -61,8 +62,10 @@ class Ring {
   size_t tail_ = 0;
   /// That of the events.
   CUcontext context_ = nullptr;
-  /// The stream of every pending mark, or null if they are on several.
-  CUstream stream_ = nullptr;
+  /// The id of the present user's stream; a handle may since have passed to another.
+  uint64_t user_ = 0;
+  /// That of every pending mark's stream; empty if they are on several.
+  std::optional<uint64_t> marked_by_;
   size_t first_mark_ = 0;
   size_t end_mark_ = 0;
   std::array<Mark, 1024> marks_{};

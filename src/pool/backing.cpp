@@ -204,7 +204,7 @@ Error Backing::release(Address address) {
   return Error::Ok;
 }
 
-Error Backing::release_unused(std::unique_lock<std::mutex>& lock) {
+Error Backing::release_unused(std::unique_lock<std::mutex>& lock, Fences& fences) {
   Address from = 0;
   for (auto entry = pages_.begin(); entry != pages_.end(); entry = pages_.lower_bound(from)) {
     from = entry->first + 1;
@@ -214,6 +214,9 @@ Error Backing::release_unused(std::unique_lock<std::mutex>& lock) {
     if (virtual_pages_ != nullptr) {
       MILLPOND_TRY(release(entry->first));
       continue;
+    }
+    if (fences.knows_of_capture()) {
+      break;
     }
     auto node = pages_.extract(entry);
     ++calls;

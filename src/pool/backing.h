@@ -6,6 +6,7 @@
 #include <mutex>
 #include <vector>
 
+#include "pool/fences.h"
 #include "pool/pages.h"
 #include "pool/slab_zone.h"
 #include "pool/tags.h"
@@ -59,8 +60,9 @@ class alignas(64) Backing {
 
   /// Marks idle pages, which no lane has and no view maps, for `release_unused`.
   void disuse(Range pages);
-  /// Lets go of the pool's mutex while it frees a segment, as that waits for the device.
-  Error release_unused(std::unique_lock<std::mutex>& lock);
+  /// Lets go of the pool's mutex while it frees a segment, as that waits for the device; and so
+  /// leaves segments for a later call while a capture is known.
+  Error release_unused(std::unique_lock<std::mutex>& lock, Fences& fences);
 
   // Plain allocations for debug mode, counted as reserved but not as pages.
   Result<Address> allocate_plain(size_t size);

@@ -194,18 +194,13 @@ Error Pool::shrink_cache(size_t limit) noexcept {
     const auto cached = [&] {
       return excess(state_.backing.reserved(), state_.lanes.live_bytes());
     };
-    stuck_cache_ = std::min(stuck_cache_, cached());
-    if (cached() <= limit ||
-        (stuck_cache_ > limit && cached() < stuck_cache_ + kGranule &&
-         state_.lanes.live_bytes() != 0) ||
-        state_.fences.knows_of_capture() || state_.health.load() != Health::kGood) {
+    if (cached() <= limit || state_.fences.knows_of_capture() ||
+        state_.health.load() != Health::kGood) {
       return Error::Ok;
     }
     MILLPOND_TRY(reclaimer_.quiesce(lock));
     reclaimer_.collect(nullptr, Reclaimer::Effort::kThorough);
-    MILLPOND_TRY(reclaimer_.release_idle_pages(lock, excess(cached(), limit)));
-    stuck_cache_ = cached();
-    return Error::Ok;
+    return reclaimer_.release_idle_pages(lock, excess(cached(), limit));
   });
 }
 

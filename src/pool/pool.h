@@ -110,8 +110,6 @@ class Pool {
   void* handler_context_ = nullptr;
   /// The number of lanes at which to recycle those that are finished.
   size_t lane_alarm_ = 0;
-  /// What `shrink_cache` last had to leave, as it lay between live blocks.
-  size_t stuck_cache_ = 0;
 };
 
 inline bool Pool::is_ordinary(size_t& size, size_t alignment) const {

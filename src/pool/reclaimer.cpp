@@ -258,7 +258,7 @@ Error Reclaimer::release_idle_pages(PoolLock& lock, size_t enough) {
   }
   MILLPOND_TRY(state_.views.clear());
   MILLPOND_TRY(take_idle_pages(enough));
-  const Error error = state_.backing.release_unused(lock);
+  const Error error = state_.backing.release_unused(lock, state_.fences);
   state_.update_seal_threshold();
   return error;
 }

@@ -1,4 +1,5 @@
 #include <atomic>
+#include <cstring>
 #include <thread>
 
 #include "contract/contract.h"
@@ -166,6 +167,26 @@ TEST_F(CopyOrder, StagedCopiesOnAnotherStreamDoNotBreakACapture) {
     expect_round_trip(kStagedBytes, other_);
   });
   EXPECT_NE(graph, nullptr);
+}
+
+TEST_F(CopyOrder, ABatchReadsItsSourcesAfterEarlierWork) {
+  constexpr size_t kPiece = 1024;
+  const Bytes sent = pattern(8 * kPiece);
+  const Block origin = block_with(sent);
+  const Block target(sent.size());
+  const Result<void*> pinned = allocator().allocate_host(sent.size());
+  ASSERT_OK(pinned.error());
+  std::memset(*pinned, 0, sent.size());
+  delay(Stream());
+  EXPECT_OK(
+      allocator().copy_device_to_host_async(*pinned, origin.data(), sent.size(), 0, Stream()));
+  std::vector<Copy> batch;
+  for (size_t at = 0; at < sent.size(); at += kPiece) {
+    batch.push_back({target.data() + at, static_cast<uint8_t*>(*pinned) + at, kPiece});
+  }
+  EXPECT_OK(allocator().copy_host_to_device_batch(batch, 0));
+  EXPECT_TRUE(same_bytes(contents_of(target), sent));
+  allocator().deallocate_host(*pinned);
 }
 
 }  // namespace

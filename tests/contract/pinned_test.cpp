@@ -116,5 +116,22 @@ TEST_F(ForeignMemory, OnTheDeviceIsCopiedLikeThePools) {
   EXPECT_CUDA(cu().mem_free(address));
 }
 
+TEST_F(Pinned, TheCapHoldsWhenLoweredAgainAndWhenASmallFreeEmptiesASegment) {
+  const HostBlock live(4 * kMiB);
+  ASSERT_OK(set_pinned_cache_limit(12 * kMiB));
+  allocate_and_free(4, 4 * kMiB);
+  ASSERT_OK(set_pinned_cache_limit(0));
+  EXPECT_EQ(reserved(), 4 * kMiB);
+
+  ASSERT_OK(set_pinned_cache_limit(kNoLimit));
+  allocate_and_free(1, 32 * kMiB);
+  backend().synchronize_device();
+  {
+    const HostBlock small(100 * kKiB);
+    ASSERT_OK(set_pinned_cache_limit(0));
+  }
+  EXPECT_EQ(reserved(), 4 * kMiB);
+}
+
 }  // namespace
 }  // namespace millpond::test
