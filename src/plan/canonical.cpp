@@ -1,6 +1,7 @@
 #include "plan/canonical.h"
 
 #include <algorithm>
+#include <compare>
 #include <numeric>
 #include <tuple>
 
@@ -65,7 +66,7 @@ std::strong_ordering compare(const Instance& a, const Item& x, const Instance& b
   const auto key = [](const Item& item) {
     return std::tuple(item.begin, item.end, item.size, item.alignment, item.fixed, item.hint);
   };
-  if (const std::strong_ordering order = key(x) <=> key(y); order != 0) {
+  if (const std::strong_ordering order = key(x) <=> key(y); std::is_neq(order)) {
     return order;
   }
   const std::span<const Slice> first = a.slices_of(x);
@@ -100,7 +101,7 @@ Canonical in_order(Canonical from, bool backward) {
       return a < b;
     }
     const auto sign = compare(source, source.items[a.second], source, source.items[b.second]);
-    return sign != 0 ? sign < 0 : a < b;
+    return std::is_neq(sign) ? std::is_lt(sign) : a < b;
   });
 
   std::vector<Item> items;
@@ -165,10 +166,9 @@ Canonical make_canonical(const Units& all, std::span<const uint32_t> chosen) {
   Canonical backward = in_order(std::move(unsorted), true);
   const Instance& a = forward.instance;
   const Instance& b = backward.instance;
-  const bool backward_is_less =
-      std::lexicographical_compare_three_way(
-          b.items.begin(), b.items.end(), a.items.begin(), a.items.end(),
-          [&](const Item& x, const Item& y) { return compare(b, x, a, y); }) < 0;
+  const bool backward_is_less = std::is_lt(std::lexicographical_compare_three_way(
+      b.items.begin(), b.items.end(), a.items.begin(), a.items.end(),
+      [&](const Item& x, const Item& y) { return compare(b, x, a, y); }));
   return std::move(backward_is_less ? backward : forward);
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 #include <set>
+#include <tuple>
 
 #include "core/failure.h"
 #include "plan/validate.h"
@@ -38,7 +39,9 @@ struct Edge {
   bool starts;
   size_t patch;
 
-  friend auto operator<=>(const Edge&, const Edge&) = default;
+  friend bool operator<(const Edge& a, const Edge& b) {
+    return std::tie(a.time, a.starts, a.patch) < std::tie(b.time, b.starts, b.patch);
+  }
 };
 
 // Ends come before the starts of the same time.
