@@ -7,7 +7,7 @@ target_include_directories(millpond_private INTERFACE
 target_link_libraries(millpond_private INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(millpond_private INTERFACE MILLPOND_HAS_CUDA=$<BOOL:${MILLPOND_HAS_CUDA}>)
 
-set(layers core plan pool cpu runtime)
+set(layers core plan pool cpu runtime c_api)
 if(MILLPOND_HAS_CUDA)
   list(APPEND layers cuda)
   target_link_libraries(millpond_private INTERFACE millpond_cuda_headers)
