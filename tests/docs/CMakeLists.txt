@@ -1,4 +1,8 @@
-# Runs the examples, and each ```cpp block of the README and docs/ as a whole program.
+# Runs the examples, and each ```cpp or ```c block of the README and docs/ as a whole program.
+# A block that names a file, as in ```cpp examples/nve/main.cpp, is instead checked to be a run of
+# lines from that file, apart from their indentation.
+
+enable_language(C)
 
 set(skip_status 77)
 add_executable(if_gpu if_gpu.cpp)
@@ -28,18 +32,25 @@ if(TARGET example_planned_model)
   add_gpu_program_test(example.planned_model.gpu example_planned_model ${model})
 endif()
 
-function(add_block_test name code)
+function(add_block_test name language code)
   string(FIND "${code}" "<millpond/cuda.h>" cuda_include)
   if(cuda_include GREATER -1 AND NOT MILLPOND_HAS_CUDA)
     return()
   endif()
   string(MAKE_C_IDENTIFIER ${name} target)
-  set(source ${CMAKE_CURRENT_BINARY_DIR}/${target}.cpp)
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/${target}.${language})
   file(WRITE ${source}.new "${code}")
   file(COPY_FILE ${source}.new ${source} ONLY_IF_DIFFERENT)
   add_executable(${target} ${source})
   target_link_libraries(${target} PRIVATE millpond::millpond)
   target_compile_options(${target} PRIVATE -UNDEBUG)
+  if(language STREQUAL "c")
+    # The C++ compiler links, as it brings the library's runtime and sanitizers.
+    set_target_properties(${target} PROPERTIES
+      C_STANDARD 99 C_STANDARD_REQUIRED ON C_EXTENSIONS OFF LINKER_LANGUAGE CXX)
+    target_compile_options(${target} PRIVATE
+      -Wall -Wextra -pedantic-errors $<$<BOOL:${MILLPOND_WERROR}>:-Werror>)
+  endif()
   if(cuda_include GREATER -1)
     target_link_libraries(${target} PRIVATE CUDA::cudart_static)
     add_gpu_program_test(${name} ${target})
@@ -48,28 +59,39 @@ function(add_block_test name code)
   endif()
 endfunction()
 
+function(add_excerpt_test name file code)
+  set(excerpt ${CMAKE_CURRENT_BINARY_DIR}/${name}.txt)
+  file(WRITE ${excerpt} "${code}")
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -DEXCERPT=${excerpt}
+           -DORIGINAL=${PROJECT_SOURCE_DIR}/${file} -P ${CMAKE_CURRENT_SOURCE_DIR}/check_excerpt.cmake)
+endfunction()
+
 # Text is never used as a list here, as C++ is full of semicolons.
 function(add_page_tests page)
   cmake_path(GET page STEM stem)
   file(READ ${page} text)
   set(rest "${text}")
   set(count 0)
-  while(rest MATCHES "(^|\n) *```cpp *\r?\n(.*)")
-    set(rest "${CMAKE_MATCH_2}")
+  while(rest MATCHES "(^|\n) *```(cpp|c|[a-z]+ +[^ \r\n]+) *\r?\n(.*)")
+    set(label "${CMAKE_MATCH_2}")
+    set(rest "${CMAKE_MATCH_3}")
     string(FIND "${rest}" "```" length)
     if(length EQUAL -1)
-      message(FATAL_ERROR "${page} has a cpp block that is never closed")
+      message(FATAL_ERROR "${page} has a block that is never closed")
     endif()
     string(SUBSTRING "${rest}" 0 ${length} code)
+    math(EXPR count "${count} + 1")
+    if(label MATCHES " +(.+)")
+      add_excerpt_test(docs.${stem}.${count} ${CMAKE_MATCH_1} "${code}")
+      continue()
+    endif()
 
     # Makes the compiler's messages point into the page.
     string(FIND "${text}" "${rest}" start REVERSE)
     string(SUBSTRING "${text}" 0 ${start} before)
     string(REGEX REPLACE "[^\n]" "" line_ends "${before}\n")
     string(LENGTH "${line_ends}" line)
-
-    math(EXPR count "${count} + 1")
-    add_block_test(docs.${stem}.${count} "#line ${line} \"${page}\"\n${code}")
+    add_block_test(docs.${stem}.${count} ${label} "#line ${line} \"${page}\"\n${code}")
   endwhile()
 endfunction()
 
