@@ -1,0 +1,13 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace millpond::python {
+
+namespace nb = nanobind;
+
+// Each adds one subject to `millpond._core`, which only the package itself calls.
+void bind_plan(nb::module_& module);
+void bind_pool(nb::module_& module);
+
+}  // namespace millpond::python

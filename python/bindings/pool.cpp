@@ -1,0 +1,84 @@
+#include <millpond/device_info.h>
+#include <millpond/pool.h>
+
+#include "bindings/arguments.h"
+#include "bindings/errors.h"
+#include "bindings/gil.h"
+
+namespace millpond::python {
+namespace {
+
+using namespace nb::literals;
+
+size_t to_limit(nb::handle limit) {
+  return limit.is_none() ? kNoLimit : to_size(limit, "the limit");
+}
+
+nb::dict to_fields(const PoolStats& stats) {
+  nb::dict fields;
+  fields["live_bytes"] = stats.live_bytes;
+  fields["peak_live_bytes"] = stats.peak_live_bytes;
+  fields["reserved_bytes"] = stats.reserved_bytes;
+  fields["peak_reserved_bytes"] = stats.peak_reserved_bytes;
+  fields["cached_bytes"] = stats.cached_bytes;
+  fields["pending_bytes"] = stats.pending_bytes;
+  fields["graph_bytes"] = stats.graph_bytes;
+  fields["limit_bytes"] = stats.limit_bytes == kNoLimit ? nb::none() : nb::cast(stats.limit_bytes);
+  fields["allocations"] = stats.allocations;
+  fields["memory_calls"] = stats.memory_calls;
+  fields["fence_calls"] = stats.fence_calls;
+  return fields;
+}
+
+nb::dict to_fields(const DeviceInfo& info) {
+  nb::dict fields;
+  fields["name"] = info.name;
+  fields["total_bytes"] = info.total_bytes;
+  fields["free_bytes"] = info.free_bytes;
+  fields["virtual_memory"] = info.virtual_memory;
+  fields["fallback_reason"] = info.fallback_reason;
+  return fields;
+}
+
+template <typename Call>
+auto on_device(nb::handle name, Call call) {
+  const Device device = to_device(name);
+  return without_gil([&] { return call(device); });
+}
+
+}  // namespace
+
+void bind_pool(nb::module_& module) {
+  module.def(
+      "to_size", [](nb::handle size, const char* what) { return to_size(size, what); },
+      "size"_a.none(), "what"_a);
+  module.def("resolve_device", [](const nb::str& name) { return device_name(to_device(name)); });
+  module.def("device_count", [](const nb::str& name) {
+    const DeviceType type = parse_device(name, 0).type();
+    return without_gil([&] { return device_count(type); });
+  });
+  module.def("device_info",
+             [](const nb::str& name) { return to_fields(unwrap(on_device(name, device_info))); });
+  module.def("pool_stats",
+             [](const nb::str& name) { return to_fields(unwrap(on_device(name, pool_stats))); });
+  module.def("pinned_stats", [] { return to_fields(unwrap(without_gil(pinned_stats))); });
+  module.def("reset_peak_stats",
+             [](const nb::str& name) { check(on_device(name, reset_peak_stats)); });
+  module.def("trim", [](const nb::str& name) { check(on_device(name, trim)); });
+  module.def(
+      "set_memory_limit",
+      [](const nb::str& name, nb::handle limit) {
+        const size_t bytes = to_limit(limit);
+        check(on_device(name, [&](Device device) { return set_memory_limit(device, bytes); }));
+      },
+      "device"_a, "limit"_a.none());
+  module.def(
+      "set_pinned_cache_limit",
+      [](nb::handle limit) {
+        const size_t bytes = to_limit(limit);
+        check(without_gil([&] { return set_pinned_cache_limit(bytes); }));
+      },
+      "limit"_a.none());
+}
+
+}  // namespace millpond::python

@@ -1,0 +1,84 @@
+"""Device memory for inference runtimes.
+
+A device is "cpu", "cuda" (the thread's current GPU) or such as "cuda:1". A size is a number of
+bytes or a text such as "2GiB". `millpond.torch`, `millpond.cupy` and `millpond.executorch` are
+imported at first use, so importing this package starts neither CUDA nor any of them.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from millpond import _core
+from millpond._errors import (
+    Error,
+    InvalidArgumentError,
+    InvalidStateError,
+    NotFoundError,
+    NotSupportedError,
+    OutOfMemoryError,
+)
+from millpond._plan import (
+    Plan,
+    PlanAlias,
+    PlanArena,
+    PlanBuffer,
+    PlanGap,
+    PlanMemory,
+    PlanPlacement,
+    PlanProblem,
+    PlanProgress,
+    check_plan,
+    plan_memory,
+)
+from millpond._pool import (
+    DeviceInfo,
+    PoolStats,
+    device_count,
+    device_info,
+    pinned_stats,
+    pool_stats,
+    reset_peak_stats,
+    set_memory_limit,
+    set_pinned_cache_limit,
+    trim,
+)
+
+__version__: str = _core.version
+
+__all__ = [
+    "DeviceInfo",
+    "Error",
+    "InvalidArgumentError",
+    "InvalidStateError",
+    "NotFoundError",
+    "NotSupportedError",
+    "OutOfMemoryError",
+    "Plan",
+    "PlanAlias",
+    "PlanArena",
+    "PlanBuffer",
+    "PlanGap",
+    "PlanMemory",
+    "PlanPlacement",
+    "PlanProblem",
+    "PlanProgress",
+    "PoolStats",
+    "check_plan",
+    "device_count",
+    "device_info",
+    "pinned_stats",
+    "plan_memory",
+    "pool_stats",
+    "reset_peak_stats",
+    "set_memory_limit",
+    "set_pinned_cache_limit",
+    "trim",
+]
+
+# Hidden from type checkers, which would otherwise accept any misspelt name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name in ("cupy", "executorch", "torch"):
+            return importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,96 @@
+"""Devices, and the controls of their pools. All are thread-safe."""
+
+from dataclasses import dataclass
+
+from millpond import _core
+
+
+@dataclass(frozen=True, slots=True)
+class DeviceInfo:
+    """What a device is and what its pool can do."""
+
+    name: str
+    total_bytes: int
+    free_bytes: int
+    """What the driver or the operating system has left, outside the pool."""
+    virtual_memory: bool
+    """The pool runs on virtual memory, and so can move idle pages."""
+    fallback_reason: str
+    """Why it does not, or ""."""
+
+
+@dataclass(frozen=True, slots=True)
+class PoolStats:
+    """A pool's figures. Reserved bytes are the sum of live, cached, pending and graph bytes."""
+
+    live_bytes: int
+    """Held by callers, after rounding."""
+    peak_live_bytes: int
+    reserved_bytes: int
+    """Physical memory that the pool holds."""
+    peak_reserved_bytes: int
+    cached_bytes: int
+    """Free, and known to be idle."""
+    pending_bytes: int
+    """Freed, behind work that is not yet known to have ended."""
+    graph_bytes: int
+    """Freed, and kept for a CUDA graph that still exists."""
+    limit_bytes: int | None
+    allocations: int
+    memory_calls: int
+    """Driver or system calls that reserve, create, map, unmap or release memory."""
+    fence_calls: int
+    """Driver calls that record, query or wait for an event."""
+
+
+def device_count(device_type: str) -> int:
+    """How many "cpu" or "cuda" devices can be used. If none, `device_info` raises with the cause.
+
+    The first call for "cuda" opens the driver. Legal during capture.
+    """
+    return _core.device_count(str(device_type))
+
+
+def device_info(device: str) -> DeviceInfo:
+    """Starts the device's pool if need be, but takes no memory. Legal during capture."""
+    return DeviceInfo(**_core.device_info(str(device)))
+
+
+def pool_stats(device: str) -> PoolStats:
+    """Does not wait for the device; legal during capture."""
+    return PoolStats(**_core.pool_stats(str(device)))
+
+
+def pinned_stats() -> PoolStats:
+    """The figures of the pinned host memory that all GPUs share. Legal during capture."""
+    return PoolStats(**_core.pinned_stats())
+
+
+def reset_peak_stats(device: str) -> None:
+    """Restarts both peaks from the present figures. Does not block; legal during capture."""
+    _core.reset_peak_stats(str(device))
+
+
+def trim(device: str) -> None:
+    """Gives every page with no live block on it back; for a GPU, idle pinned memory too.
+
+    Blocks until the work that may still use freed blocks has ended. Not for use during capture.
+    """
+    _core.trim(str(device))
+
+
+def set_memory_limit(device: str, limit_bytes: int | str | None) -> None:
+    """Caps the pool's reserved bytes; None lifts the cap.
+
+    A pool that holds more is first trimmed, as by `trim`. If it still holds more, this raises
+    `InvalidStateError` and the old limit stays.
+    """
+    _core.set_memory_limit(str(device), limit_bytes)
+
+
+def set_pinned_cache_limit(limit_bytes: int | str | None) -> None:
+    """Caps the pinned memory that is kept after it is freed: 2 GiB at first, and None for no cap.
+
+    If more is kept now, it is given back as by `trim`.
+    """
+    _core.set_pinned_cache_limit(limit_bytes)
