@@ -1,0 +1,5 @@
+include(${PROJECT_SOURCE_DIR}/cmake/executorch.cmake)
+if(TARGET millpond_executorch)
+  add_executable(example_executorch main.cpp)
+  target_link_libraries(example_executorch PRIVATE millpond::millpond millpond_executorch)
+endif()
