@@ -1,0 +1,56 @@
+#include <millpond/pool.h>
+
+#include "c_api/sized_struct.h"
+
+using namespace millpond;
+using namespace millpond::c_api;
+
+static_assert(kNoLimit == MILLPOND_NO_LIMIT);
+static_assert(sizeof(millpond_pool_stats_t) == sizeof(size_t) + sizeof(PoolStats),
+              "a new figure belongs in the C struct as well");
+
+namespace {
+
+Error write_stats(millpond_pool_stats_t* stats, const Result<PoolStats>& found) {
+  MILLPOND_TRY(found.error());
+  return write_struct(stats, {.live_bytes = found->live_bytes,
+                              .peak_live_bytes = found->peak_live_bytes,
+                              .reserved_bytes = found->reserved_bytes,
+                              .peak_reserved_bytes = found->peak_reserved_bytes,
+                              .cached_bytes = found->cached_bytes,
+                              .pending_bytes = found->pending_bytes,
+                              .graph_bytes = found->graph_bytes,
+                              .limit_bytes = found->limit_bytes,
+                              .allocations = found->allocations,
+                              .memory_calls = found->memory_calls,
+                              .fence_calls = found->fence_calls});
+}
+
+}  // namespace
+
+millpond_error_t millpond_pool_stats(millpond_device_t device,
+                                     millpond_pool_stats_t* stats) noexcept {
+  return with_device(device,
+                     [&](Device checked) { return write_stats(stats, pool_stats(checked)); });
+}
+
+millpond_error_t millpond_pinned_stats(millpond_pool_stats_t* stats) noexcept {
+  return to_c(write_stats(stats, pinned_stats()));
+}
+
+millpond_error_t millpond_reset_peak_stats(millpond_device_t device) noexcept {
+  return with_device(device, reset_peak_stats);
+}
+
+millpond_error_t millpond_trim(millpond_device_t device) noexcept {
+  return with_device(device, trim);
+}
+
+millpond_error_t millpond_set_memory_limit(millpond_device_t device, size_t limit_bytes) noexcept {
+  return with_device(device,
+                     [&](Device checked) { return set_memory_limit(checked, limit_bytes); });
+}
+
+millpond_error_t millpond_set_pinned_cache_limit(size_t limit_bytes) noexcept {
+  return to_c(set_pinned_cache_limit(limit_bytes));
+}
