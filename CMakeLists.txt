@@ -2,7 +2,15 @@ cmake_minimum_required(VERSION 3.22)
 project(millpond VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Device memory for inference runtimes")
 
-option(BUILD_SHARED_LIBS "Build libmillpond as a shared library" ON)
+# In the cache, this would also decide the kind of a parent project's libraries.
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_SHARED_LIBS "Build libmillpond as a shared library" ON)
+elseif(NOT DEFINED BUILD_SHARED_LIBS)
+  set(BUILD_SHARED_LIBS ON)
+endif()
+if(DEFINED MILLPOND_SHARED)
+  set(BUILD_SHARED_LIBS ${MILLPOND_SHARED})
+endif()
 option(MILLPOND_CUDA "Support CUDA devices if the toolkit is found" ON)
 option(MILLPOND_BUILD_CLI "Build the millpond command" ${PROJECT_IS_TOP_LEVEL})
 option(MILLPOND_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
@@ -16,7 +24,9 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYP
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 
-include(GNUInstallDirs)
+if(MILLPOND_BUILD_EXAMPLES OR MILLPOND_BUILD_TESTS)
+  enable_language(C)
+endif()
 include(cmake/compile_options.cmake)
 include(cmake/cuda.cmake)
 # Kernels would otherwise take the C++ standard, and CMake before 3.25.2 cannot ask nvcc for 20.
@@ -38,6 +48,9 @@ if(MILLPOND_BUILD_BENCH)
 endif()
 if(MILLPOND_INSTALL)
   include(cmake/install.cmake)
+  if(PROJECT_IS_TOP_LEVEL)
+    include(cmake/packages.cmake)
+  endif()
 endif()
 if(MILLPOND_BUILD_TESTS)
   # The library is tested as it ships, but optimising the tests as well would double the build.

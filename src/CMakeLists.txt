@@ -17,19 +17,31 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layers})
 
 add_library(millpond_objects OBJECT ${sources})
 target_link_libraries(millpond_objects PUBLIC millpond_private)
-target_compile_options(millpond_objects PRIVATE -fno-semantic-interposition)
+# The last two undo what a parent project may have set for all its code.
+target_compile_options(millpond_objects PRIVATE
+  -fno-semantic-interposition -fexceptions -UCUDA_API_PER_THREAD_DEFAULT_STREAM)
 
 add_library(millpond $<TARGET_OBJECTS:millpond_objects>)
 add_library(millpond::millpond ALIAS millpond)
-target_compile_features(millpond PUBLIC cxx_std_20)
-target_include_directories(millpond PUBLIC
-  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+# A project in C alone has no C++ compiler to ask for the standard, or to link its runtime.
+target_compile_features(millpond INTERFACE $<$<BOOL:$<CXX_COMPILER_ID>>:cxx_std_20>)
+set(cxx_runtime ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
+list(FILTER cxx_runtime INCLUDE REGEX "^(stdc\\+\\+|c\\+\\+|m)$")
+set(MILLPOND_CXX_RUNTIME ${cxx_runtime} PARENT_SCOPE)
+if(NOT BUILD_SHARED_LIBS)
+  foreach(library IN LISTS cxx_runtime)
+    target_link_libraries(millpond INTERFACE $<$<LINK_LANGUAGE:C>:${library}>)
+  endforeach()
+endif()
+target_include_directories(millpond PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(millpond PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(millpond PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINKER_LANGUAGE CXX)
 # The pools outlive every caller, so their code must stay loaded.
 target_link_options(millpond PRIVATE -Wl,-z,nodelete -Wl,-Bsymbolic-functions)
+set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+target_link_options(millpond PRIVATE LINKER:--version-script=${exports})
+set_target_properties(millpond PROPERTIES LINK_DEPENDS ${exports})
 
 # The same code with its insides visible, for tests that validate or build a pool.
 add_library(millpond_internal STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:millpond_objects>)
