@@ -8,17 +8,38 @@ include_directories(${CMAKE_CURRENT_SOURCE_DIR})
 
 add_executable(millpond_bench
   cell.cpp conditions.cpp grid.cpp main.cpp millpond_contenders.cpp report.cpp rig.cpp roster.cpp
-  suites/batch.cpp suites/buffer.cpp suites/churn.cpp suites/churner.cpp suites/copies.cpp
-  suites/file.cpp suites/host_memory.cpp suites/limit.cpp suites/pinned.cpp suites/race.cpp
-  suites/scaling.cpp suites/trace_passes.cpp suites/traces.cpp)
+  suites/adapters.cpp suites/batch.cpp suites/buffer.cpp suites/churn.cpp suites/churner.cpp
+  suites/copies.cpp suites/file.cpp suites/host_memory.cpp suites/limit.cpp suites/pinned.cpp
+  suites/race.cpp suites/scaling.cpp suites/sort.cpp suites/trace_passes.cpp suites/traces.cpp)
 target_link_libraries(millpond_bench PRIVATE
   millpond millpond_formats millpond_private CLI11::CLI11 nlohmann_json::nlohmann_json)
 # Nothing in these is timed, and optimising their header libraries would take most of the build.
 set_source_files_properties(main.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
+# add_peer(<name> [HEADERS <folder>...] [LIBRARIES <library>...]) builds peers/<name>.* as a module.
+function(add_peer name)
+  cmake_parse_arguments(PARSE_ARGV 1 peer "" "" "HEADERS;LIBRARIES")
+  set(target millpond_bench_${name})
+  file(GLOB source peers/${name}.cpp peers/${name}.cu)
+  add_library(${target} MODULE ${source})
+  set_target_properties(${target} PROPERTIES PREFIX "")
+  target_include_directories(${target} SYSTEM BEFORE PRIVATE ${peer_HEADERS})
+  target_link_libraries(${target} PRIVATE ${peer_LIBRARIES} millpond_private)
+  add_dependencies(millpond_bench ${target})
+endfunction()
+
 set(peer_versions "")
 if(MILLPOND_HAS_CUDA)
   include(peers/peers.cmake)
+  target_sources(millpond_bench PRIVATE suites/cuda_adapters.cpp)
+  target_link_libraries(millpond_bench PRIVATE millpond_cccl millpond_nve_interface)
+endif()
+if(MILLPOND_HAS_KERNELS)
+  add_peer(thrust LIBRARIES millpond)
+endif()
+include(${PROJECT_SOURCE_DIR}/cmake/executorch.cmake)
+if(TARGET millpond_executorch)
+  add_peer(executorch_adapter LIBRARIES millpond millpond_executorch)
 endif()
 set_source_files_properties(conditions.cpp PROPERTIES COMPILE_DEFINITIONS
   "MILLPOND_BENCH_BUILD=\"Millpond ${PROJECT_VERSION}, $<CONFIG>, ${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}${peer_versions}\"")
@@ -27,4 +48,10 @@ if(MILLPOND_BUILD_TESTS)
   add_test(NAME bench.smoke COMMAND ${CMAKE_COMMAND}
     -DBENCH=$<TARGET_FILE:millpond_bench> -DTRACE=${PROJECT_SOURCE_DIR}/traces/resnet50_train.csv
     -P ${CMAKE_CURRENT_SOURCE_DIR}/smoke_test.cmake)
+  if(MILLPOND_HAS_CUDA)
+    add_test(NAME bench.adapters.fake
+             COMMAND millpond_bench --device cuda --suites adapters --duration 0.001)
+    set_tests_properties(bench.adapters.fake PROPERTIES ENVIRONMENT_MODIFICATION
+      LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:fake_cuda>)
+  endif()
 endif()

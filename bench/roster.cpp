@@ -18,6 +18,7 @@ constexpr std::array kRoster = {
     Entrant{.name = kRaw, .start = start_raw},
     Entrant{.name = kBuffer, .start = start_buffer},
     Entrant{.name = kCopies},
+    Entrant{.name = kAdapters},
     Entrant{.name = kCudaMalloc, .module = "cuda", .entry = "prepare_cuda_malloc"},
     Entrant{.name = kCudaMallocAsync, .module = "cuda", .entry = "prepare_cuda_malloc_async"},
     Entrant{.name = kTorch,
@@ -40,21 +41,23 @@ const Entrant& entrant_named(std::string_view name) {
   throw std::runtime_error("there is no contender named " + std::string(name));
 }
 
-std::filesystem::path module_path(const Entrant& peer) {
+std::filesystem::path module_path(const char* module) {
   return std::filesystem::read_symlink("/proc/self/exe")
-      .replace_filename(std::string("millpond_bench_") + peer.module + ".so");
+      .replace_filename(std::string("millpond_bench_") + module + ".so");
 }
 
-void* load_entry(const Entrant& peer, const char* name) {
-  void* module = dlopen(module_path(peer).c_str(), RTLD_NOW);
-  void* entry = module != nullptr ? dlsym(module, name) : nullptr;
+}  // namespace
+
+bool has_module(const char* module) { return std::filesystem::exists(module_path(module)); }
+
+void* load_entry(const char* module, const char* name) {
+  void* library = dlopen(module_path(module).c_str(), RTLD_NOW);
+  void* entry = library != nullptr ? dlsym(library, name) : nullptr;
   if (entry == nullptr) {
     throw std::runtime_error(dlerror());
   }
   return entry;
 }
-
-}  // namespace
 
 std::span<const Entrant> roster() { return kRoster; }
 
@@ -73,8 +76,7 @@ bool is_millpond(std::string_view name) { return entrant_named(name).module == n
 
 bool is_present(const Entrant& entrant, Device device) {
   const Entrant& needed = entrant.name == kCopies ? entrant_named(kCudaMalloc) : entrant;
-  return needed.module == nullptr ||
-         (!device.is_cpu() && std::filesystem::exists(module_path(needed)));
+  return needed.module == nullptr || (!device.is_cpu() && has_module(needed.module));
 }
 
 // NOLINTBEGIN(concurrency-mt-unsafe): the program has started no thread yet.
@@ -87,12 +89,12 @@ Start prepare(std::string_view name) {
     setenv("PYTORCH_CUDA_ALLOC_CONF", entrant.torch_settings, 1);
     unsetenv("PYTORCH_ALLOC_CONF");
   }
-  return reinterpret_cast<Prepare>(load_entry(entrant, entrant.entry))();
+  return reinterpret_cast<Prepare>(load_entry(entrant.module, entrant.entry))();
 }
 // NOLINTEND(concurrency-mt-unsafe)
 
 const CudaRuntimeCalls& prepare_cuda_runtime() {
-  return *reinterpret_cast<PrepareCalls>(load_entry(entrant_named(kCudaMalloc), "prepare_calls"))();
+  return *reinterpret_cast<PrepareCalls>(load_entry("cuda", "prepare_calls"))();
 }
 
 }  // namespace millpond::bench

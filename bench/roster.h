@@ -27,6 +27,8 @@ inline constexpr std::string_view kRaw = "millpond-raw";
 inline constexpr std::string_view kBuffer = "millpond-buffer";
 /// Millpond's copies and pinned memory, with the CUDA runtime's in the same process.
 inline constexpr std::string_view kCopies = "millpond-copies";
+/// Millpond through its adapters, with what they are measured beside in the same process.
+inline constexpr std::string_view kAdapters = "millpond-adapters";
 inline constexpr std::string_view kCudaMalloc = "cudaMalloc";
 inline constexpr std::string_view kCudaMallocAsync = "cudaMallocAsync";
 inline constexpr std::string_view kTorch = "torch";
@@ -52,6 +54,12 @@ bool is_millpond(std::string_view name);
 
 /// Whether the entrant was built, and can run on `device`.
 bool is_present(const Entrant& entrant, Device device);
+
+/// Whether the module was built.
+bool has_module(const char* module);
+
+/// Loads the module, and finds a function in it.
+void* load_entry(const char* module, const char* name);
 
 /// Loads the entrant's module, if it has one. Call before starting threads: it sets variables in
 /// the environment.

@@ -27,10 +27,12 @@ extern const Suite kTwoCoreCopySuite;
 extern const Suite kBatchSuite;
 extern const Suite kFileSuite;
 extern const Suite kPinnedSuite;
+extern const Suite kAdapterSuite;
+extern const Suite kSortSuite;
 
 inline constexpr std::array kSuites = {
-    &kTraceSuite, &kLimitSuite,       &kBufferSuite, &kChurnSuite, &kScalingSuite,
-    &kCopySuite,  &kTwoCoreCopySuite, &kBatchSuite,  &kFileSuite,  &kPinnedSuite};
+    &kTraceSuite,       &kLimitSuite, &kBufferSuite, &kChurnSuite,  &kScalingSuite, &kCopySuite,
+    &kTwoCoreCopySuite, &kBatchSuite, &kFileSuite,   &kPinnedSuite, &kAdapterSuite, &kSortSuite};
 
 inline double ratio(size_t a, size_t b) { return static_cast<double>(a) / static_cast<double>(b); }
 
