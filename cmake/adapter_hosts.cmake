@@ -17,6 +17,10 @@ foreach(folder IN LISTS CUDAToolkit_INCLUDE_DIRS)
     target_include_directories(millpond_cccl SYSTEM INTERFACE ${folder}/cccl)
   endif()
 endforeach()
+if(CUDAToolkit_VERSION_MAJOR LESS 13)
+  # Only nvcc can compile the CUDA system of older Thrust, and the allocator does not need it.
+  target_compile_definitions(millpond_cccl INTERFACE THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
+endif()
 
 # Sets NAME_version, and NAME_site to the folder that the package is in. Imports nothing of it.
 function(find_python_package name package)

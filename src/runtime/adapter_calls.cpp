@@ -28,89 +28,138 @@ pool::StreamHandle thread_lane() {
   return static_cast<pool::StreamHandle>(const_cast<void*>(pool::this_thread()));
 }
 
+// Pools are never destroyed, so each is looked up once.
+using KnownPool = std::atomic<pool::Pool*>;
+constinit KnownPool known_cpu_pool{nullptr};
+
+Result<pool::Pool*> cpu_pool() {
+  if (pool::Pool* known = known_cpu_pool.load(std::memory_order_acquire)) [[likely]] {
+    return known;
+  }
+  const Result<pool::Pool*> found = cpu::cpu_pool(0);
+  known_cpu_pool.store(*found, std::memory_order_release);
+  return found;
+}
+
 #if MILLPOND_HAS_CUDA
+
+constinit KnownPool known_pinned_pool{nullptr};
+// Set only if there is just one device. Hosts nearly always ask for the current one.
+constinit KnownPool only_device_pool{nullptr};
 
 // In a forked child the memory is the parent's, and its frees must pass quietly.
 bool is_forked() { return cuda::health().load(std::memory_order_relaxed) == pool::Health::kForked; }
 
-// Hosts nearly always ask for the current device, and with only one there is nothing to look up.
-int settle(int index) {
-  const bool only_one =
-      index == -1 && cuda::started_device(0) != nullptr && cuda::driver().device_count == 1;
-  return only_one ? 0 : index;
+pool::Pool* known_device_pool(int index) {
+  return index == -1 || index == 0 ? only_device_pool.load(std::memory_order_acquire) : nullptr;
+}
+
+[[gnu::always_inline]] inline Result<pool::Pool*> device_pool(int index) {
+  if (pool::Pool* known = known_device_pool(index)) [[likely]] {
+    return known;
+  }
+  const Result<cuda::CudaDevice*> device = cuda::cuda_device(index);
+  MILLPOND_TRY(device.error());
+  if (cuda::driver().device_count == 1) {
+    only_device_pool.store(&(*device)->pool, std::memory_order_release);
+  }
+  return &(*device)->pool;
+}
+
+// A pool itself ignores null, and every free in a forked child.
+template <typename... Handle>
+Error free_on_device(void* ptr, int index, Handle... stream) {
+  pool::Pool* pool = known_device_pool(index);
+  if (pool == nullptr) [[unlikely]] {
+    if (ptr == nullptr || is_forked()) {
+      return Error::Ok;
+    }
+    const Result<cuda::CudaDevice*> device = cuda::device_holding(ptr, index);
+    MILLPOND_TRY(device.error());
+    pool = &(*device)->pool;
+  }
+  return pool->deallocate(ptr, stream...);
 }
 
 bool has_gpu() {
-  return cuda::started_pinned_pool() != nullptr || cuda::open_driver().error() != Error::NotFound;
+  return known_pinned_pool.load(std::memory_order_relaxed) != nullptr ||
+         cuda::open_driver().error() != Error::NotFound;
 }
 
-Result<pool::Pool*> pinned_pool() { return cuda::pinned_pool(); }
-Error free_pinned(void* ptr) { return is_forked() ? Error::Ok : reported(cuda::free_pinned(ptr)); }
+Result<pool::Pool*> pinned_pool() {
+  if (pool::Pool* known = known_pinned_pool.load(std::memory_order_acquire)) [[likely]] {
+    return known;
+  }
+  const Result<pool::Pool*> found = cuda::pinned_pool();
+  known_pinned_pool.store(*found, std::memory_order_release);
+  return found;
+}
+
+Error free_pinned(void* ptr) { return is_forked() ? Error::Ok : cuda::free_pinned(ptr); }
 
 #else
 
-Error no_cuda() { return runtime::built_in_pool(DeviceType::CUDA).error(); }
+Result<pool::Pool*> device_pool(int /*index*/) { return runtime::built_in_pool(DeviceType::CUDA); }
+
+template <typename... Handle>
+Error free_on_device(void* ptr, int index, Handle... /*stream*/) {
+  return ptr == nullptr ? Error::Ok : device_pool(index).error();
+}
 
 bool has_gpu() { return false; }
-Result<pool::Pool*> pinned_pool() { return no_cuda(); }
-Error free_pinned(void* /*ptr*/) { return reported(no_cuda()); }
+Result<pool::Pool*> pinned_pool() { return device_pool(0); }
+Error free_pinned(void* ptr) { return free_on_device(ptr, 0); }
 
 #endif
 
-bool is_pinned(HostMemory memory) {
-  return memory == HostMemory::Pinned || (memory == HostMemory::PinnedIfGpu && has_gpu());
-}
-
 }  // namespace
 
-Result<void*> allocate_host(size_t nbytes, size_t alignment, HostMemory memory) noexcept {
-  const bool pinned = is_pinned(memory);
-  const Result<pool::Pool*> pool = pinned ? pinned_pool() : cpu::cpu_pool(0);
-  MILLPOND_TRY(pool.error());
-  return pinned ? (*pool)->allocate(nbytes, alignment)
-                : (*pool)->allocate(nbytes, alignment, thread_lane());
-}
-
-Error deallocate_host(void* ptr, HostMemory memory) noexcept {
-  if (ptr == nullptr) {
-    return Error::Ok;
-  }
-  if (is_pinned(memory)) {
-    return free_pinned(ptr);
-  }
-  const Result<pool::Pool*> pool = cpu::cpu_pool(0);
-  return reported(pool.ok() ? (*pool)->deallocate(ptr, thread_lane()) : pool.error());
-}
-
-#if MILLPOND_HAS_CUDA
-
 Result<void*> allocate(size_t nbytes, int index, size_t alignment) noexcept {
-  const Result<cuda::CudaDevice*> device = cuda::cuda_device(settle(index));
-  MILLPOND_TRY(device.error());
-  return (*device)->pool.allocate(nbytes, alignment);
+  const Result<pool::Pool*> pool = device_pool(index);
+  MILLPOND_TRY(pool.error());
+  return (*pool)->allocate(nbytes, alignment);
 }
 
 Result<void*> allocate_async(size_t nbytes, int index, Stream stream, size_t alignment) noexcept {
-  const Result<cuda::CudaDevice*> device = cuda::cuda_device(settle(index));
-  MILLPOND_TRY(device.error());
-  return (*device)->pool.allocate(nbytes, alignment, stream.handle());
+  const Result<pool::Pool*> pool = device_pool(index);
+  MILLPOND_TRY(pool.error());
+  return (*pool)->allocate(nbytes, alignment, stream.handle());
 }
 
-Error deallocate(void* ptr, int index) noexcept {
-  if (ptr == nullptr || is_forked()) {
-    return Error::Ok;
-  }
-  const Result<cuda::CudaDevice*> device = cuda::device_holding(ptr, settle(index));
-  return reported(device.ok() ? (*device)->pool.deallocate(ptr) : device.error());
-}
+Error deallocate(void* ptr, int index) noexcept { return reported(free_on_device(ptr, index)); }
 
 Error deallocate_async(void* ptr, int index, Stream stream) noexcept {
-  if (ptr == nullptr || is_forked()) {
+  return reported(free_on_device(ptr, index, stream.handle()));
+}
+
+Result<void*> allocate_cpu(size_t nbytes, size_t alignment) noexcept {
+  const Result<pool::Pool*> pool = cpu_pool();
+  MILLPOND_TRY(pool.error());
+  return (*pool)->allocate(nbytes, alignment, thread_lane());
+}
+
+Error deallocate_cpu(void* ptr) noexcept {
+  const Result<pool::Pool*> pool = cpu_pool();
+  return reported(pool.ok() ? (*pool)->deallocate(ptr, thread_lane()) : pool.error());
+}
+
+Result<void*> allocate_pinned(size_t nbytes, size_t alignment, WithoutGpu fallback) noexcept {
+  if (fallback == WithoutGpu::UseCpu && !has_gpu()) {
+    return allocate_cpu(nbytes, alignment);
+  }
+  const Result<pool::Pool*> pool = pinned_pool();
+  MILLPOND_TRY(pool.error());
+  return (*pool)->allocate(nbytes, alignment);
+}
+
+Error deallocate_pinned(void* ptr) noexcept {
+  if (ptr == nullptr) {
     return Error::Ok;
   }
-  const Result<cuda::CudaDevice*> device = cuda::device_holding(ptr, settle(index));
-  return reported(device.ok() ? (*device)->pool.deallocate(ptr, stream.handle()) : device.error());
+  return has_gpu() ? reported(free_pinned(ptr)) : deallocate_cpu(ptr);
 }
+
+#if MILLPOND_HAS_CUDA
 
 int to_cuda_error(Error error, int index) noexcept {
   // The runtime's codes have the driver's numbers.
@@ -140,11 +189,6 @@ int to_cuda_error(Error error, int index) noexcept {
 }
 
 #else
-
-Result<void*> allocate(size_t, int, size_t) noexcept { return no_cuda(); }
-Result<void*> allocate_async(size_t, int, Stream, size_t) noexcept { return no_cuda(); }
-Error deallocate(void* ptr, int) noexcept { return ptr ? reported(no_cuda()) : Error::Ok; }
-Error deallocate_async(void* ptr, int index, Stream) noexcept { return deallocate(ptr, index); }
 
 int to_cuda_error(Error error, int /*index*/) noexcept {
   constexpr int kInvalidValue = 1;

@@ -52,17 +52,18 @@ class MILLPOND_DETAIL_STREAM_ABI NveAllocator final : public nve::Allocator {
 
   /// `allocate_host`: pinned, or CPU memory where there is no GPU, as NVE's host layers expect.
   cudaError_t host_allocate(void** ptr, size_t size) noexcept override {
-    return deliver(ptr, -1, [=] { return detail::allocate_host(size, kAlignment, kHost); });
+    return deliver(ptr, -1, [=] {
+      return detail::allocate_pinned(size, kAlignment, detail::WithoutGpu::UseCpu);
+    });
   }
 
   /// `deallocate_host`: copies and kernels may still be using the block.
   cudaError_t host_free(void* ptr) noexcept override {
-    return to_status(detail::deallocate_host(ptr, kHost), -1);
+    return to_status(detail::deallocate_pinned(ptr), -1);
   }
 
  private:
   static constexpr size_t kAlignment = detail::kDefaultAlignment;
-  static constexpr detail::HostMemory kHost = detail::HostMemory::PinnedIfGpu;
 
   static int to_index(int device_id) { return device_id < 0 ? -1 : device_id; }
 

@@ -16,7 +16,7 @@
 namespace millpond {
 namespace detail {
 
-template <HostMemory kMemory>
+template <bool kPinned>
 class HostResource final : public std::pmr::memory_resource {
  public:
   static HostResource* instance() noexcept {
@@ -31,11 +31,13 @@ class HostResource final : public std::pmr::memory_resource {
  private:
   // A resource never returns null, which is what the pool gives for zero bytes.
   void* do_allocate(size_t nbytes, size_t alignment) override {
-    return block_or_throw(allocate_host(nbytes != 0 ? nbytes : 1, alignment, kMemory));
+    const size_t size = nbytes != 0 ? nbytes : 1;
+    return block_or_throw(kPinned ? allocate_pinned(size, alignment, WithoutGpu::Fail)
+                                  : allocate_cpu(size, alignment));
   }
 
   void do_deallocate(void* ptr, size_t /*nbytes*/, size_t /*alignment*/) override {
-    (void)deallocate_host(ptr, kMemory);
+    (void)(kPinned ? deallocate_pinned(ptr) : deallocate_cpu(ptr));
   }
 
   [[nodiscard]] bool do_is_equal(const memory_resource& other) const noexcept override {
@@ -48,13 +50,13 @@ class HostResource final : public std::pmr::memory_resource {
 /// Memory of the CPU device, under its limit. It knows nothing of streams, never waits for a GPU,
 /// and is legal during capture.
 inline std::pmr::memory_resource* cpu_resource() noexcept {
-  return detail::HostResource<detail::HostMemory::Cpu>::instance();
+  return detail::HostResource<false>::instance();
 }
 
 /// Pinned memory, with the blocking and capture rules of `DeviceAllocator::allocate_host` and
 /// `deallocate_host`: copies in flight may go on using a freed block. Allocating needs a GPU.
 inline std::pmr::memory_resource* pinned_resource() noexcept {
-  return detail::HostResource<detail::HostMemory::Pinned>::instance();
+  return detail::HostResource<true>::instance();
 }
 
 }  // namespace millpond

@@ -24,11 +24,13 @@ MILLPOND_API Result<void*> allocate_async(size_t nbytes, int index, Stream strea
 MILLPOND_API Error deallocate(void* ptr, int index) noexcept;
 MILLPOND_API Error deallocate_async(void* ptr, int index, Stream stream) noexcept;
 
-enum class HostMemory : uint8_t { Cpu, Pinned, PinnedIfGpu };
-
-MILLPOND_API Result<void*> allocate_host(size_t nbytes, size_t alignment,
-                                         HostMemory memory) noexcept;
-MILLPOND_API Error deallocate_host(void* ptr, HostMemory memory) noexcept;
+// `allocate_host` and `deallocate_host`, for each type of device.
+enum class WithoutGpu : uint8_t { Fail, UseCpu };
+MILLPOND_API Result<void*> allocate_cpu(size_t nbytes, size_t alignment) noexcept;
+MILLPOND_API Result<void*> allocate_pinned(size_t nbytes, size_t alignment,
+                                           WithoutGpu fallback) noexcept;
+MILLPOND_API Error deallocate_cpu(void* ptr) noexcept;
+MILLPOND_API Error deallocate_pinned(void* ptr) noexcept;
 
 /// The `cudaError_t` for `error`, with which this thread's last call, on device `index`, failed.
 MILLPOND_API int to_cuda_error(Error error, int index) noexcept;
