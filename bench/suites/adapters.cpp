@@ -3,6 +3,7 @@
 #include <millpond/c_api.h>
 
 #include <iostream>
+#include <iterator>
 
 #include "rig.h"
 #include "roster.h"
@@ -61,6 +62,16 @@ Figures c_bound(const Setting& setting, double seconds) {
   return figures;
 }
 
+#if MILLPOND_HAS_CUDA
+Figures c_external(const Setting& setting, double seconds) {
+  return race_pairs(seconds, plain_pair(setting), [] {
+    void* block = millpond_gpu_external_alloc(kPairBytes);
+    check(block != nullptr ? Error::Ok : Error::MemoryAllocationFailed);
+    millpond_gpu_external_free(block);
+  });
+}
+#endif
+
 Figures executorch(const Setting& setting, double seconds) {
   const auto prepare =
       reinterpret_cast<PairRace (*)()>(load_entry(kExecuTorchModule, "prepare_race"));
@@ -74,6 +85,7 @@ std::vector<AdapterRace> races_on([[maybe_unused]] Device device) {
                                     {"pmr-cpu", "std::pmr, CPU", pmr<DeviceType::CPU>}};
 #if MILLPOND_HAS_CUDA
   if (!device.is_cpu()) {
+    races.push_back({"c-external", "C, for ONNX Runtime", c_external});
     races.push_back({"pmr-pinned", "std::pmr, pinned", pmr<DeviceType::CUDA>});
     std::ranges::copy(cuda_adapter_races(), std::back_inserter(races));
   }
