@@ -10,6 +10,7 @@ find_package(nanobind CONFIG REQUIRED)
 cmake_path(GET CMAKE_CURRENT_SOURCE_DIR PARENT_PATH root)
 set(BUILD_SHARED_LIBS ON)
 option(MILLPOND_BUILD_CLI "Build the millpond command" ON)
+include(cuda_headers.cmake)
 add_subdirectory(${root} millpond)
 get_directory_property(version DIRECTORY ${root} DEFINITION PROJECT_VERSION)
 get_directory_property(has_cuda DIRECTORY ${root} DEFINITION MILLPOND_HAS_CUDA)
@@ -30,12 +31,14 @@ endif()
 
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS NB_DOMAIN millpond ${sources} ${root}/src/core/sizes.cpp)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS NB_DOMAIN millpond
+  ${sources} ${root}/src/core/sizes.cpp)
 target_include_directories(_core PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${root}/src)
 target_link_libraries(_core PRIVATE millpond ${CMAKE_DL_LIBS})
 target_compile_definitions(_core PRIVATE
   MILLPOND_VERSION="${version}" MILLPOND_HAS_CUDA=$<BOOL:${has_cuda}>)
 if(has_cuda)
+  target_sources(_core PRIVATE bindings/cuda/driver.cpp bindings/cuda/streams.cpp)
   target_link_libraries(_core PRIVATE millpond_cuda_headers)
 endif()
 target_compile_options(_core PRIVATE -Wall -Wextra -Wshadow -Wconversion

@@ -1,6 +1,6 @@
 #include "bindings/arguments.h"
 
-#include <millpond/device_info.h>
+#include <millpond/device_allocator_registry.h>
 #include <millpond/device_memory_buffer.h>
 
 #include <charconv>
@@ -95,13 +95,16 @@ Device to_device(nb::handle name) {
     return device;
   }
   // An empty buffer takes nothing, and has its index checked and resolved.
-  const auto resolve = [&]() -> Result<DeviceMemoryBuffer> {
-    if (device_count(device.type()) == 0) {
-      return Error::NotFound;
-    }
-    return DeviceMemoryBuffer::create(0, device.type(), device.index());
-  };
-  return unwrap(without_gil(resolve)).device();
+  DeviceAllocator& allocator = allocator_for(device.type());
+  return unwrap(
+             without_gil([&] { return DeviceMemoryBuffer::create(0, allocator, device.index()); }))
+      .device();
+}
+
+DeviceAllocator& allocator_for(DeviceType type) {
+  DeviceAllocator* allocator = get_device_allocator(type);
+  check(allocator != nullptr ? Error::Ok : Error::NotFound);
+  return *allocator;
 }
 
 nb::str device_name(Device device) {

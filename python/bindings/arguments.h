@@ -3,6 +3,8 @@
 // Python values as the library's. Each failure raises an exception that starts with `what`.
 
 #include <millpond/device.h>
+#include <millpond/device_allocator.h>
+#include <millpond/stream.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -26,5 +28,11 @@ Device parse_device(nb::handle name, DeviceIndex unnumbered);
 Device to_device(nb::handle name);
 
 nb::str device_name(Device device);
+
+/// The allocator in force, or `NotFoundError` with the reason why there is none.
+DeviceAllocator& allocator_for(DeviceType type);
+
+/// 0 is the legacy default stream.
+inline Stream to_stream(uintptr_t handle) { return reinterpret_cast<CUstream_st*>(handle); }
 
 }  // namespace millpond::python

@@ -6,6 +6,13 @@ NB_MODULE(_core, module) {
   // Memory that other libraries still hold at exit is not a fault to print.
   nb::set_leak_warnings(false);
   module.attr("version") = MILLPOND_VERSION;
+  bind_copies(module);
+  bind_cupy(module);
+  bind_dlpack(module);
   bind_plan(module);
   bind_pool(module);
+  bind_region(module);
+#if MILLPOND_HAS_CUDA
+  bind_streams(module);
+#endif
 }

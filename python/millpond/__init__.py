@@ -9,6 +9,16 @@ import importlib
 from typing import TYPE_CHECKING
 
 from millpond import _core
+from millpond._buffers import BufferView, DeviceMemoryBuffer, HostMemoryBuffer
+from millpond._copies import (
+    download,
+    download_async,
+    download_batch,
+    upload,
+    upload_async,
+    upload_batch,
+    upload_file,
+)
 from millpond._errors import (
     Error,
     InvalidArgumentError,
@@ -46,8 +56,11 @@ from millpond._pool import (
 __version__: str = _core.version
 
 __all__ = [
+    "BufferView",
     "DeviceInfo",
+    "DeviceMemoryBuffer",
     "Error",
+    "HostMemoryBuffer",
     "InvalidArgumentError",
     "InvalidStateError",
     "NotFoundError",
@@ -66,6 +79,9 @@ __all__ = [
     "check_plan",
     "device_count",
     "device_info",
+    "download",
+    "download_async",
+    "download_batch",
     "pinned_stats",
     "plan_memory",
     "pool_stats",
@@ -73,6 +89,10 @@ __all__ = [
     "set_memory_limit",
     "set_pinned_cache_limit",
     "trim",
+    "upload",
+    "upload_async",
+    "upload_batch",
+    "upload_file",
 ]
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.

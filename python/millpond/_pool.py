@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from millpond import _core
+from millpond import _core, _in_flight
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +76,7 @@ def trim(device: str) -> None:
 
     Blocks until the work that may still use freed blocks has ended. Not for use during capture.
     """
+    _in_flight.forget_finished()
     _core.trim(str(device))
 
 

@@ -1,20 +1,9 @@
 """With the fake driver's folder in LD_LIBRARY_PATH, "cuda" is that driver and there is no GPU."""
 
-import ctypes
-import functools
-
+import cuda_driver
 import pytest
 
 import millpond
-
-
-@functools.cache
-def driver_kind():
-    """What "cuda" is here: "gpu", "fake" or None."""
-    if millpond.device_count("cuda") == 0:
-        return None
-    return "fake" if hasattr(ctypes.CDLL("libcuda.so.1"), "_ZN9fake_cuda11advance_allEv") else "gpu"
-
 
 NEEDS = {
     "gpu": ("a GPU", {"gpu"}),
@@ -28,13 +17,34 @@ def pytest_configure(config):
         config.addinivalue_line("markers", f"{marker}: needs {what}")
 
 
-def pytest_collection_modifyitems(items):
-    for item in items:
-        for marker, (what, kinds) in NEEDS.items():
-            if item.get_closest_marker(marker) and driver_kind() not in kinds:
-                item.add_marker(pytest.mark.skip(reason=f"needs {what}"))
+def pytest_runtest_setup(item):
+    for marker, (what, kinds) in NEEDS.items():
+        if item.get_closest_marker(marker) and cuda_driver.kind() not in kinds:
+            pytest.skip(f"needs {what}")
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.fixture(autouse=True)
+def no_races():
+    """On the fake driver, a test also fails if its oracle saw a race."""
+    on_fake = cuda_driver.kind() == "fake"
+    if on_fake:
+        cuda_driver.keep_fake_running()
+    yield
+    assert not on_fake or cuda_driver.take_violations() == []
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda:0", marks=pytest.mark.cuda)])
 def device(request):
-    return request.param
+    yield request.param
+    millpond.set_memory_limit(request.param, None)
+
+
+@pytest.fixture
+def streams():
+    """Two handles of streams that wait for no other."""
+    cuda_driver.use_device()
+    handles = cuda_driver.new_stream(), cuda_driver.new_stream()
+    yield handles
+    cuda_driver.call("cuCtxSynchronize")
+    for handle in handles:
+        cuda_driver.call("cuStreamDestroy_v2", handle)

@@ -1,0 +1,159 @@
+// CuPy's allocator. It is written here so that no Python code runs for an allocation or a free.
+
+#include <atomic>
+#include <memory>
+#include <optional>
+
+#include "bindings/arguments.h"
+#include "bindings/errors.h"
+#include "bindings/gil.h"
+#include "core/sizes.h"
+
+namespace millpond::python {
+namespace {
+
+/// That of CuPy's own pool, which textures need.
+constexpr size_t kAlignment = 512;
+constexpr uintptr_t kLegacyStream = 1;
+constexpr uintptr_t kPerThreadStream = 2;
+
+// Unlike the system's ids, never given to a later thread.
+uint64_t this_thread() {
+  static std::atomic<uint64_t> count{0};
+  thread_local const uint64_t id = ++count;
+  return id;
+}
+
+/// What `millpond.cupy` passes in.
+struct Cupy {
+  nb::object get_device;
+  nb::object get_current_stream;
+  nb::object stream_type;
+  nb::object memory_type;
+  nb::object pointer_type;
+  /// Takes the size, the device, the library's message and the retries so far. Returns to retry.
+  nb::object out_of_memory;
+  /// What the null stream stands for.
+  uintptr_t null_stream = kLegacyStream;
+  nb::str ptr{"ptr"};
+  nb::str device_id{"device_id"};
+
+  [[nodiscard]] uintptr_t handle_of(nb::handle stream) const {
+    const auto handle = nb::cast<uintptr_t>(nb::getattr(stream, ptr));
+    return handle != 0 ? handle : null_stream;
+  }
+
+  /// Whether the handle is good while the object lives. A wrapped stream has no known device.
+  [[nodiscard]] bool owns_handle(nb::handle stream) const {
+    return nb::isinstance(stream, stream_type) &&
+           nb::cast<int>(nb::getattr(stream, device_id)) >= 0;
+  }
+};
+
+/// The owner of one `UnownedMemory`. It keeps its stream from being collected, and so destroyed.
+class Block {
+ public:
+  Block(std::shared_ptr<const Cupy> cupy, DeviceIndex index, nb::object stream)
+      : cupy_(std::move(cupy)),
+        allocator_(allocator_for(DeviceType::CUDA)),
+        index_(index),
+        stream_(std::move(stream)),
+        handle_(cupy_->handle_of(stream_)) {}
+  Block(const Block&) = delete;
+  Block& operator=(const Block&) = delete;
+
+  ~Block() {
+    if (data_ == nullptr) {
+      return;
+    }
+    const std::optional<Streams> streams = find_streams();
+    const ReleasedGil released;
+    const bool covers_current =
+        streams &&
+        (streams->current == handle_ ||
+         allocator_.declare_use(data_, index_, to_stream(streams->current)) == Error::Ok);
+    if (covers_current && streams->own_is_usable) {
+      allocator_.deallocate_async(data_, index_, to_stream(handle_));
+    } else {
+      allocator_.deallocate(data_, index_);
+    }
+  }
+
+  // It may wait for the device, whose host callbacks may be waiting for the GIL.
+  Error allocate(size_t size) {
+    const Result<void*> data = without_gil(
+        [&] { return allocator_.allocate_async(size, index_, to_stream(handle_), kAlignment); });
+    data_ = *data;
+    return data.error();
+  }
+
+  [[nodiscard]] uintptr_t data() const { return reinterpret_cast<uintptr_t>(data_); }
+
+  void declare_use(uintptr_t stream) {
+    check(without_gil([&] { return allocator_.declare_use(data_, index_, to_stream(stream)); }));
+  }
+
+ private:
+  struct Streams {
+    /// The freeing thread's. It has probably used the block last, as in `x = x + 1`.
+    uintptr_t current;
+    /// The block's own handle is sure to be alive, and to mean the same on this thread.
+    bool own_is_usable;
+  };
+
+  // Empty if CuPy cannot be asked, as at exit. A free with no stream is always safe.
+  [[nodiscard]] std::optional<Streams> find_streams() const noexcept {
+    if (Py_IsInitialized() == 0) {
+      return std::nullopt;
+    }
+    const nb::error_scope exception_in_flight;
+    try {
+      const nb::object current = cupy_->get_current_stream(index_);
+      const bool usable =
+          handle_ == kPerThreadStream
+              ? thread_ == this_thread()
+              : current.is(stream_) || handle_ == kLegacyStream || cupy_->owns_handle(stream_);
+      return Streams{current.is(stream_) ? handle_ : cupy_->handle_of(current), usable};
+    } catch (const std::exception&) {
+      return std::nullopt;
+    }
+  }
+
+  std::shared_ptr<const Cupy> cupy_;
+  DeviceAllocator& allocator_;
+  DeviceIndex index_;
+  nb::object stream_;
+  uintptr_t handle_;
+  uint64_t thread_ = this_thread();
+  void* data_ = nullptr;
+};
+
+nb::object allocate(const std::shared_ptr<const Cupy>& cupy, size_t size) {
+  const auto index = nb::cast<DeviceIndex>(cupy->get_device());
+  auto block = std::make_unique<Block>(cupy, index, cupy->get_current_stream(index));
+  Error error = block->allocate(size);
+  for (int retries = 0; error == Error::MemoryAllocationFailed; ++retries) {
+    cupy->out_of_memory(size, index, last_error_message(), retries);
+    error = block->allocate(size);
+  }
+  check(error);
+  const uintptr_t data = block->data();
+  const nb::object owner = nb::cast(block.release(), nb::rv_policy::take_ownership);
+  return cupy->pointer_type(cupy->memory_type(data, round_up(size, kAlignment), owner, index), 0);
+}
+
+}  // namespace
+
+void bind_cupy(nb::module_& module) {
+  nb::class_<Block>(module, "CupyBlock").def("declare_use", &Block::declare_use);
+  module.def("cupy_allocator",
+             [](nb::handle cuda, nb::object out_of_memory, uintptr_t null_stream) {
+               const auto cupy = std::make_shared<const Cupy>(
+                   Cupy{cuda.attr("runtime").attr("getDevice"), cuda.attr("get_current_stream"),
+                        cuda.attr("Stream"), cuda.attr("UnownedMemory"), cuda.attr("MemoryPointer"),
+                        std::move(out_of_memory), null_stream});
+               return nb::cpp_function([cupy](size_t size) { return allocate(cupy, size); });
+             });
+}
+
+}  // namespace millpond::python

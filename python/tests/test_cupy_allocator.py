@@ -1,0 +1,191 @@
+"""The allocator behind `millpond.cupy`, with a stand-in for CuPy, which the fake cannot run."""
+
+import threading
+import weakref
+from types import SimpleNamespace
+
+import cuda_driver as driver
+import pytest
+
+import millpond
+
+pytestmark = pytest.mark.cuda
+SIZE = 1 << 20
+
+
+class ExternalStream:
+    def __init__(self, ptr):
+        self.ptr, self.device_id = ptr, -1
+
+
+class Stream:
+    def __init__(self, blocking=False):
+        self.ptr, self.device_id = driver.new_stream(blocking), 0
+
+    def __del__(self):
+        driver.call("cuStreamDestroy_v2", self.ptr)
+
+
+class StandIn(threading.local):
+    """As `cupy.cuda`."""
+
+    Stream = Stream
+    runtime = SimpleNamespace(getDevice=lambda: 0)
+
+    def __init__(self):
+        driver.use_device()
+        self.current = ExternalStream(0)
+
+    def get_current_stream(self, device_id):
+        return self.current
+
+    def UnownedMemory(self, ptr, size, owner, device_id):
+        return SimpleNamespace(ptr=ptr, size=size, owner=owner)
+
+    def MemoryPointer(self, memory, offset):
+        return memory
+
+
+def refuse(size, device, breakdown, retries):
+    raise MemoryError(breakdown)
+
+
+@pytest.fixture
+def cuda():
+    millpond.trim("cuda:0")
+    before = millpond.pool_stats("cuda:0").live_bytes
+    yield StandIn()
+    driver.call("cuCtxSynchronize")
+    millpond.set_memory_limit("cuda:0", None)
+    assert millpond.pool_stats("cuda:0").live_bytes == before
+
+
+@pytest.fixture
+def allocate(cuda):
+    return millpond._core.cupy_allocator(cuda, refuse, driver.LEGACY)
+
+
+def read_slowly(block, stream):
+    """Gives a check that the stream, which is held up, still reads the block's old bytes."""
+    result = millpond.DeviceMemoryBuffer(SIZE, "cuda:0")
+    driver.fill(stream, block.ptr, SIZE, 7)
+    driver.delay(stream)
+    driver.copy(stream, result.data, block.ptr, SIZE)
+
+    def check():
+        driver.call("cuCtxSynchronize")
+        millpond.download(data := bytearray(SIZE), result)
+        assert set(data) == {7}
+
+    return check
+
+
+def overwrite_new_blocks(allocate, stream):
+    for block in [allocate(SIZE) for _ in range(8)]:
+        driver.fill(stream, block.ptr, SIZE, 9)
+
+
+def test_blocks_are_aligned_and_reused_at_once_on_their_stream(cuda, allocate):
+    assert allocate(0).ptr == 0
+    assert all(block.ptr % 512 == 0 for block in [allocate(1) for _ in range(4)])
+    for stream in (ExternalStream(0), Stream()):
+        cuda.current = stream
+        driver.delay(stream.ptr)
+        assert len({allocate(SIZE).ptr for _ in range(3)}) == 1
+
+
+def test_a_block_keeps_its_stream_alive(cuda, allocate):
+    cuda.current = Stream()
+    watched, block = weakref.ref(cuda.current), allocate(SIZE)
+    check = read_slowly(block, cuda.current.ptr)
+    cuda.current = Stream()
+    assert watched() is not None
+    del block
+    assert watched() is None
+    overwrite_new_blocks(allocate, cuda.current.ptr)
+    check()
+
+
+@pytest.mark.parametrize("how", ["current", "declared"])
+def test_a_use_on_a_second_stream_delays_reuse(cuda, allocate, how):
+    home, reader = Stream(), Stream()
+    cuda.current = home
+    block = allocate(SIZE)
+    check = read_slowly(block, reader.ptr)
+    if how == "current":
+        cuda.current = reader
+    else:
+        block.owner.declare_use(reader.ptr)
+    del block
+    cuda.current = home
+    overwrite_new_blocks(allocate, home.ptr)
+    check()
+
+
+def test_an_external_stream_may_be_destroyed_before_its_blocks(cuda, allocate):
+    cuda.current = ExternalStream(driver.new_stream())
+    block = allocate(SIZE)
+    check = read_slowly(block, cuda.current.ptr)
+    external, cuda.current = cuda.current, Stream()
+    driver.call("cuStreamDestroy_v2", external.ptr)
+    del block
+    overwrite_new_blocks(allocate, cuda.current.ptr)
+    check()
+
+
+def test_another_threads_default_stream_is_not_the_blocks(cuda):
+    allocate = millpond._core.cupy_allocator(cuda, refuse, driver.PER_THREAD)
+    blocks = [allocate(SIZE)]
+    check = read_slowly(blocks[0], driver.PER_THREAD)
+
+    def free_and_reuse():
+        blocks.clear()
+        overwrite_new_blocks(allocate, driver.PER_THREAD)
+
+    thread = threading.Thread(target=free_and_reuse)
+    thread.start()
+    thread.join()
+    check()
+
+
+@pytest.mark.parametrize("blocking", [False, True])
+def test_a_graph_keeps_what_it_allocates_and_frees(cuda, allocate, blocking):
+    result, earlier = millpond.DeviceMemoryBuffer(SIZE, "cuda:0"), allocate(SIZE)
+    driver.fill(driver.LEGACY, earlier.ptr, SIZE, 7)
+    driver.call("cuCtxSynchronize")
+    null, cuda.current = cuda.current, Stream(blocking)
+    capturing = cuda.current
+    with driver.capture(capturing.ptr) as replay:
+        temporary = allocate(SIZE)
+        driver.copy(capturing.ptr, temporary.ptr, earlier.ptr, SIZE)
+        driver.copy(capturing.ptr, result.data, temporary.ptr, SIZE)
+        del temporary, earlier
+    cuda.current = null
+    overwrite_new_blocks(allocate, driver.LEGACY)
+    millpond.trim("cuda:0")
+    replay()
+    millpond.download(data := bytearray(SIZE), result)
+    assert set(data) == {7}
+
+
+def test_running_out_retries_until_the_handler_raises(cuda):
+    hoard = []
+
+    def let_go(size, device, breakdown, retries):
+        if retries > 0:
+            raise MemoryError(breakdown)
+        hoard.pop()
+
+    allocate = millpond._core.cupy_allocator(cuda, let_go, driver.LEGACY)
+    millpond.set_memory_limit("cuda:0", "256MiB")
+    hoard.extend([allocate(1), allocate(150 * SIZE)])
+    assert allocate(150 * SIZE).ptr != 0
+    with pytest.raises(MemoryError, match="requested 300.00 MiB"):
+        allocate(300 * SIZE)
+
+
+def test_a_free_during_an_exception_or_a_failure_of_cupy_loses_nothing(cuda, allocate):
+    with pytest.raises(ZeroDivisionError):
+        print(allocate(SIZE), 1 / 0)
+    block = allocate(SIZE)
+    del cuda.current, block
