@@ -45,9 +45,12 @@ using ::executorch::runtime::etensor::DeviceType;
 }
 
 // Both libraries give the same numbers to errors, and to device types.
+[[gnu::cold, gnu::noinline]] inline Error fail(millpond::Error error) {
+  return fail(static_cast<Error>(error), last_error_message());
+}
+
 inline Error convert(millpond::Error error) {
-  return error == millpond::Error::Ok ? Error::Ok
-                                      : fail(static_cast<Error>(error), last_error_message());
+  return error == millpond::Error::Ok ? Error::Ok : fail(error);
 }
 
 template <typename Body>
@@ -77,7 +80,7 @@ class ExecuTorchAllocator final : public ::executorch::runtime::DeviceAllocator 
                                      size_t alignment = kDefaultAlignment) override {
     const Result<void*> block = source_.allocate(nbytes, index, alignment);
     if (!block.ok()) [[unlikely]] {
-      return detail::et::convert(block.error());
+      return detail::et::fail(block.error());
     }
     return *block;
   }
@@ -103,7 +106,7 @@ class ExecuTorchAllocator final : public ::executorch::runtime::DeviceAllocator 
       return detail::et::convert(source_.copy_device_to_host(dst, src, nbytes, index));
     }
     const Error queued = source_.copy_device_to_host_async(dst, src, nbytes, index, stream);
-    return queued == Error::Ok ? synchronize(index) : detail::et::convert(queued);
+    return queued == Error::Ok ? synchronize(index) : detail::et::fail(queued);
   }
 
 #if defined(__clang__)
@@ -156,7 +159,7 @@ MILLPOND_API inline detail::et::Error register_executorch_allocator() {
   }
   DeviceAllocator* const source = get_device_allocator(DeviceType::CUDA);
   if (source == nullptr) {
-    return et::convert(Error::NotFound);
+    return et::fail(Error::NotFound);
   }
   alignas(ExecuTorchAllocator) static std::array<std::byte, sizeof(ExecuTorchAllocator)> storage;
   ours = new (storage.data()) ExecuTorchAllocator(*source);
@@ -169,7 +172,8 @@ MILLPOND_API inline detail::et::Error register_executorch_allocator() {
 /// no registration, and must outlive every execution of its methods.
 ///
 /// Methods given together share each arena that has the same memory id and device, at the largest
-/// size that any of them needs. As in `Module`, CPU arenas past id 2 stay each method's own.
+/// size that any of them needs, so each overwrites what another keeps there. As in `Module`, CPU
+/// arenas past id 2 stay each method's own.
 ///
 /// Move-only. Creation is all or nothing, borrows its arguments, blocks, and is not legal during
 /// capture. Destruction is `DeviceAllocator::deallocate`.

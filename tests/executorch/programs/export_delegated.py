@@ -4,7 +4,7 @@ It needs ExecuTorch and no GPU. The tests supply the delegate, which copies its 
 its outputs.
 """
 
-# mypy: allow-subclassing-any
+# mypy: allow-subclassing-any, no-warn-return-any
 
 from pathlib import Path
 from typing import Any, final
