@@ -7,8 +7,8 @@
 
 namespace millpond::pool {
 
-Backing::Backing(Pages& pages, VirtualPages* virtual_pages, TagTable& tags)
-    : source_(pages), virtual_pages_(virtual_pages), tags_(tags) {
+Backing::Backing(Pages& pages, VirtualPages* virtual_pages, LabelTable& labels)
+    : source_(pages), virtual_pages_(virtual_pages), labels_(labels) {
   // Spare addresses let the pool grow in one piece after trims have left gaps.
   for (size_t times = 4; virtual_pages_ != nullptr && times != 0 && range_.empty(); times /= 2) {
     const size_t size =
@@ -74,7 +74,7 @@ void Backing::update_slab_zone() {
 }
 
 Error Backing::create_and_map(Range range, size_t page_size) {
-  tags_.cover(range);
+  labels_.cover(range);
   for (Address start = range.start; start < range.end; start += page_size) {
     Page& page = pages_[start];
     page.size = std::min(page_size, range.end - start);
@@ -87,7 +87,7 @@ Error Backing::create_and_map(Range range, size_t page_size) {
     ++calls;
     MILLPOND_TRY(virtual_pages_->map({start, start + page.size}, page.handle));
     page.mapped = page.in_use = true;
-    tags_.mark_backed({start, start + page.size}, true);
+    labels_.mark_backed({start, start + page.size}, true);
   }
   ++calls;
   return virtual_pages_->grant_access(range);
@@ -109,9 +109,9 @@ void Backing::disuse(Range pages) {
   for (auto entry = pages_.lower_bound(pages.start);
        entry != pages_.end() && entry->first < pages.end; ++entry) {
     if (auto& [start, page] = *entry; std::exchange(page.in_use, false)) {
-      tags_.mark_backed({start, start + page.size}, false);
+      labels_.mark_backed({start, start + page.size}, false);
       if (virtual_pages_ == nullptr) {
-        tags_.mark_segment(start, false);
+        labels_.mark_segment(start, false);
       }
     }
   }
@@ -154,15 +154,15 @@ Result<Range> Backing::add_segment(size_t size) {
   Page& page = pages_.insert(std::move(node)).position->second;
 
   const Error error = catch_host_exhaustion([&] {
-    tags_.cover(usable);
+    labels_.cover(usable);
     return Error::Ok;
   });
   if (error != Error::Ok) {
     (void)release(usable.start);
     return error;
   }
-  tags_.mark_segment(usable.start, true);
-  tags_.mark_backed(usable, true);
+  labels_.mark_segment(usable.start, true);
+  labels_.mark_backed(usable, true);
   page.in_use = true;
   return usable;
 }

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "pool/fences.h"
+#include "pool/labels.h"
 #include "pool/pages.h"
 #include "pool/slab_zone.h"
-#include "pool/tags.h"
 
 namespace millpond::pool {
 
@@ -29,7 +29,7 @@ class alignas(64) Backing {
   };
 
   /// Falls back to plain segments if `virtual_pages` is null or refuses the address range.
-  Backing(Pages& pages, VirtualPages* virtual_pages, TagTable& tags);
+  Backing(Pages& pages, VirtualPages* virtual_pages, LabelTable& labels);
   ~Backing();
   Backing(const Backing&) = delete;
   Backing& operator=(const Backing&) = delete;
@@ -83,7 +83,7 @@ class alignas(64) Backing {
 
   Pages& source_;
   VirtualPages* virtual_pages_;
-  TagTable& tags_;
+  LabelTable& labels_;
   Range range_;
   SlabZone slab_zone_;
   std::map<Address, Page> pages_;

@@ -26,14 +26,14 @@ Heap::Index Heap::find_in_slab_zone(const Shape& shape) const {
 void Heap::cut(Index index, Range part) {
   const FreeBlock whole = nodes_[index];
   bytes_ -= part.size();
-  tags_.set(whole.start, {});
-  tags_.set(whole.end - kCell, {});
+  labels_.set(whole.start, {});
+  labels_.set(whole.end - kCell, {});
   const auto keep = [&](Index kept, Range range) {
     static_cast<FreeBlock&>(nodes_[kept]) = {range, std::min(whole.dirty_end, range.end),
                                              whole.epoch};
     link(kept, bin_of(range));
-    tags_.set(range.start, Tag::free(lane_, kept));
-    tags_.set(range.end - kCell, Tag::free(lane_, kept));
+    labels_.set(range.start, Label::free(lane_, kept));
+    labels_.set(range.end - kCell, Label::free(lane_, kept));
   };
   if (whole.start < part.start) {
     unlink(index);
@@ -82,9 +82,9 @@ Error Heap::validate() const {
       if (node.previous != previous || node.bin != bin || bin_of(node) != bin) {
         return broken("a block is in the wrong list");
       }
-      const Tag tag = Tag::free(lane_, index);
-      if (tags_.get(node.start) != tag || tags_.get(node.end - kCell) != tag) {
-        return broken("a block's tags are wrong");
+      const Label label = Label::free(lane_, index);
+      if (labels_.get(node.start) != label || labels_.get(node.end - kCell) != label) {
+        return broken("a block's labels are wrong");
       }
       if (starting_at(node.end) != kNone) {
         return broken("two neighbours were not merged");

@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "pool/labels.h"
 #include "pool/range.h"
-#include "pool/tags.h"
 
 namespace millpond::pool {
 
@@ -40,8 +40,8 @@ class Heap {
   using Index = uint32_t;
   static constexpr Index kNone = 0;
 
-  Heap(TagTable& tags, LaneId lane, Address slab_zone_end)
-      : tags_(tags), lane_(lane), slab_zone_end_(slab_zone_end), nodes_(1) {}
+  Heap(LabelTable& labels, LaneId lane, Address slab_zone_end)
+      : labels_(labels), lane_(lane), slab_zone_end_(slab_zone_end), nodes_(1) {}
 
   void reserve(size_t count = 1) {
     if (spare_count_ < count) [[unlikely]] {
@@ -56,21 +56,22 @@ class Heap {
   [[nodiscard]] Index find(const Shape& shape) const;
   [[nodiscard]] Index find_in_slab_zone(const Shape& shape) const;
 
-  /// Removes the first `size` bytes of a block, and leaves their first tag for the caller to write.
+  /// Removes the first `size` bytes of a block, and leaves their first label for the caller to
+  /// write.
   Address take_front(Index index, size_t size);
 
   /// Removes part of a block. What lies below the part keeps the block's index.
   void cut(Index index, Range part);
 
-  /// Adds a block, whose first tag is overwritten, and returns the block that it became part of.
+  /// Adds a block, whose first label is overwritten, and returns the block that it became part of.
   const FreeBlock& insert(FreeBlock block, Epoch completed);
 
   [[nodiscard]] const FreeBlock& operator[](Index index) const { return nodes_[index]; }
   [[nodiscard]] Index ending_at(Address address) const {
-    return neighbour(tags_.get(address - kCell), address);
+    return neighbour(labels_.get(address - kCell), address);
   }
   [[nodiscard]] Index starting_at(Address address) const {
-    return neighbour(tags_.get(address), address);
+    return neighbour(labels_.get(address), address);
   }
   [[nodiscard]] size_t bytes() const { return bytes_; }
   [[nodiscard]] LaneId lane() const { return lane_; }
@@ -122,8 +123,9 @@ class Heap {
     }
     return range.end == top_ ? kTopBin : size_bin(range.end - range.start);
   }
-  [[nodiscard]] Index neighbour(Tag tag, Address boundary) const {
-    return tag.is(Tag::kFree, lane_) && !tags_.starts_segment(boundary) ? tag.node() : kNone;
+  [[nodiscard]] Index neighbour(Label label, Address boundary) const {
+    return label.is(Label::kFree, lane_) && !labels_.starts_segment(boundary) ? label.node()
+                                                                              : kNone;
   }
 
   /// The first bin from `bin` on that has a block, or kBins.
@@ -135,7 +137,7 @@ class Heap {
   void recycle(Index index);
   void add_spares(size_t count);
 
-  TagTable& tags_;
+  LabelTable& labels_;
   LaneId lane_;
   Address slab_zone_end_;
   Index spares_ = kNone;
@@ -230,23 +232,23 @@ inline Address Heap::take_front(Index index, size_t size) {
   bytes_ -= size;
   if (rest.empty()) {
     recycle(index);
-    tags_.set(rest.end - kCell, {});
+    labels_.set(rest.end - kCell, {});
   } else {
     node.start = rest.start;
     rebin(index);
-    tags_.set(rest.start, Tag::free(lane_, index));
+    labels_.set(rest.start, Label::free(lane_, index));
   }
   return start;
 }
 
-// Writes only the tags that change: the far end of a neighbour is usually a cache miss.
+// Writes only the labels that change: the far end of a neighbour is usually a cache miss.
 [[gnu::always_inline]] inline const FreeBlock& Heap::insert(FreeBlock block, Epoch completed) {
   if (block.end > top_) [[unlikely]] {
     forget_top();
     top_ = block.end;
   }
   bytes_ += block.end - block.start;
-  const TagTable::Edges edges = tags_.edges_of(block);
+  const LabelTable::Edges edges = labels_.edges_of(block);
   const LaneId lane = lane_;
   const Index left = neighbour(edges.before.get(), block.start);
   const Index right = neighbour(edges.after.get(), block.end);
@@ -254,7 +256,7 @@ inline Address Heap::take_front(Index index, size_t size) {
 
   if (right != kNone) {
     const Node& after = nodes[right];
-    edges.after.set(after.end - after.start == kCell ? Tag::free(lane, right) : Tag{});
+    edges.after.set(after.end - after.start == kCell ? Label::free(lane, right) : Label{});
     block.end = after.end;
     if (after.epoch > completed && after.dirty_end > after.start) {
       block.dirty_end = after.dirty_end;
@@ -265,7 +267,7 @@ inline Address Heap::take_front(Index index, size_t size) {
   if (left != kNone) {
     const Node& before = nodes[left];
     edges.first.set({});
-    edges.before.set(before.end - before.start == kCell ? Tag::free(lane, left) : Tag{});
+    edges.before.set(before.end - before.start == kCell ? Label::free(lane, left) : Label{});
     if (block.epoch <= completed) {
       block.dirty_end = before.dirty_end;
       block.epoch = before.epoch;
@@ -275,20 +277,20 @@ inline Address Heap::take_front(Index index, size_t size) {
     block.start = before.start;
     if (right != kNone) {
       recycle(left);
-      tags_.set(block.start, Tag::free(lane, right));
+      labels_.set(block.start, Label::free(lane, right));
     } else {
       index = left;
-      edges.last.set(Tag::free(lane, left));
+      edges.last.set(Label::free(lane, left));
     }
   } else if (right != kNone) {
-    edges.first.set(Tag::free(lane, right));
+    edges.first.set(Label::free(lane, right));
   }
 
   const unsigned bin = bin_of(block);
   if (index == kNone) {
     index = take_spare();
-    edges.first.set(Tag::free(lane, index));
-    edges.last.set(Tag::free(lane, index));
+    edges.first.set(Label::free(lane, index));
+    edges.last.set(Label::free(lane, index));
     link(index, bin);
   } else if (bin != nodes[index].bin) {
     unlink(index);

@@ -19,7 +19,7 @@ void Holes::gather(std::span<Lane* const> lanes, size_t min_size, std::span<cons
       pieces_.push_back({lane->heap[index], lane, index});
     });
     for (const Range gap : gaps) {
-      if (lane->tags.find(gap.start - kCell).kind() == Tag::kFree) {
+      if (lane->labels.find(gap.start - kCell).kind() == Label::kFree) {
         add_if_small(*lane, lane->heap.ending_at(gap.start), min_size);
       }
     }
@@ -38,7 +38,7 @@ void Holes::gather(std::span<Lane* const> lanes, size_t min_size, std::span<cons
 
   for (const Piece& piece : pieces_) {
     if (!ranges_.empty() && ranges_.back().end == piece.range.start &&
-        !piece.lane->tags.starts_segment(piece.range.start)) {
+        !piece.lane->labels.starts_segment(piece.range.start)) {
       ranges_.back().end = piece.range.end;
     } else {
       ranges_.push_back(piece.range);
@@ -82,7 +82,7 @@ void Holes::claim(std::span<Range> parts) {
     for (; piece != pieces_.end() && piece->range.start < part.end; ++piece) {
       piece->lane->heap.cut(piece->index, piece->range.overlap(part));
     }
-    lanes_.front()->tags.set(part.start, Tag::held(part.size()));
+    lanes_.front()->labels.set(part.start, Label::held(part.size()));
   }
 }
 

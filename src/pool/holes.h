@@ -27,7 +27,7 @@ class Holes {
   /// The holes that end after `address`.
   [[nodiscard]] std::span<const Range> after(Address address) const;
 
-  /// Takes parts of holes out of their lanes and tags them as held. Sorts `parts`. Throws
+  /// Takes parts of holes out of their lanes and labels them as held. Sorts `parts`. Throws
   /// std::bad_alloc, having changed nothing.
   void claim(std::span<Range> parts);
 

@@ -24,7 +24,7 @@ struct Stray {
 inline constexpr size_t kMinStrayAlarm = 256;
 
 /// The free memory of one stream, which that stream may reuse at once. A call that hits touches
-/// nothing shared but the tags. A lane is never destroyed before its pool, only recycled.
+/// nothing shared but the labels. A lane is never destroyed before its pool, only recycled.
 ///
 /// `lock` guards everything. Several lanes are locked together only under the pool's mutex, or
 /// through std::scoped_lock.
@@ -38,10 +38,10 @@ struct alignas(64) Lane {
     kGraph,     ///< Belongs to a graph arena; its epochs never complete.
   };
 
-  Lane(LaneId lane_id, TagTable& table, const SlabZone& zone, SlabStore& store, Fences& fences,
+  Lane(LaneId lane_id, LabelTable& table, const SlabZone& zone, SlabStore& store, Fences& fences,
        LiveGauge& gauge)
       : id(lane_id),
-        tags(table),
+        labels(table),
         account(gauge),
         timeline(fences),
         heap(table, lane_id, zone.end),
@@ -64,7 +64,7 @@ struct alignas(64) Lane {
       return 0;
     }
     const Address address = heap.take_front(index, size);
-    tags.set(address, Tag::live(id, size));
+    labels.set(address, Label::live(id, size));
     count_allocation(size);
     return address;
   }
@@ -78,17 +78,17 @@ struct alignas(64) Lane {
   /// unsealed size of the free block that it joined, if any. Throws std::bad_alloc, having changed
   /// nothing.
   [[gnu::always_inline]] bool deallocate(Address address, size_t& merged) {
-    const Tag tag = tags.find(address);
+    const Label label = labels.find(address);
     heap.reserve();
-    if (tag.is(Tag::kLive, id) && address % kCell == 0) {
-      account.refund(tag.size());
-      merged = put({address, address + tag.size()});
+    if (label.is(Label::kLive, id) && address % kCell == 0) {
+      account.refund(label.size());
+      merged = put({address, address + label.size()});
       return true;
     }
-    if (!tag.is(Tag::kSlab, id)) [[unlikely]] {
+    if (!label.is(Label::kSlab, id)) [[unlikely]] {
       return false;
     }
-    Slab& slab = *tag.slab();
+    Slab& slab = *label.slab();
     const uint64_t slot = slab.live_slot_at(address);
     if (slot == 0) [[unlikely]] {
       return false;
@@ -147,7 +147,7 @@ struct alignas(64) Lane {
   /// The StreamState of a kStream lane; the key is 0 in any other role.
   uintptr_t key = 0;
   uint64_t stream_id = 0;
-  TagTable& tags;
+  LabelTable& labels;
   std::atomic<uint64_t> allocations{0};
   LiveGauge::Account account;
   SealPolicy seal_policy;

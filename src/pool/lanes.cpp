@@ -7,8 +7,8 @@
 
 namespace millpond::pool {
 
-Lanes::Lanes(TagTable& tags, const SlabZone& slab_zone, Fences& fences, LiveGauge& gauge)
-    : tags_(tags), slab_zone_(slab_zone), fences_(fences), gauge_(gauge) {
+Lanes::Lanes(LabelTable& labels, const SlabZone& slab_zone, Fences& fences, LiveGauge& gauge)
+    : labels_(labels), slab_zone_(slab_zone), fences_(fences), gauge_(gauge) {
   (void)next_spare();
   shared_ = &start(Lane::Role::kShared);
   (void)next_spare();
@@ -34,7 +34,7 @@ Result<Lane*> Lanes::next_spare() {
     }
     // Room for every lane, so that retiring one never throws.
     reserve_more(spares_, id + 1);
-    all_.push_back(std::make_unique<Lane>(static_cast<LaneId>(id), tags_, slab_zone_, slab_store_,
+    all_.push_back(std::make_unique<Lane>(static_cast<LaneId>(id), labels_, slab_zone_, slab_store_,
                                           fences_, gauge_));
     spares_.push_back(all_.back().get());
     (*chunks_.back())[id % kChunk].store(spares_.back(), std::memory_order_release);

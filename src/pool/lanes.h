@@ -33,7 +33,7 @@ class LaneVisit {
 /// function says otherwise.
 class Lanes {
  public:
-  Lanes(TagTable& tags, const SlabZone& slab_zone, Fences& fences, LiveGauge& gauge);
+  Lanes(LabelTable& labels, const SlabZone& slab_zone, Fences& fences, LiveGauge& gauge);
 
   // These four take no lock.
   [[nodiscard]] Lane& shared() const { return *shared_; }
@@ -91,7 +91,7 @@ class Lanes {
   Lane* shared_ = nullptr;
   Lane* quarantine_ = nullptr;
 
-  alignas(64) TagTable& tags_;
+  alignas(64) LabelTable& labels_;
   const SlabZone& slab_zone_;
   Fences& fences_;
   LiveGauge& gauge_;

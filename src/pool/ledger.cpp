@@ -20,8 +20,8 @@ Ledger::Live::node_type Ledger::blank() {
 
 void Ledger::add(Address address, Live::node_type entry) {
   if (const Record& record = entry.mapped(); record.view != nullptr || !record.guarded.empty()) {
-    lowest_untagged_ = std::min(lowest_untagged_.load(), address);
-    untagged_end_ = std::max(untagged_end_.load(), address + record.size);
+    lowest_unlabelled_ = std::min(lowest_unlabelled_.load(), address);
+    unlabelled_end_ = std::max(unlabelled_end_.load(), address + record.size);
   }
   entry.key() = address;
   live_.insert(std::move(entry));
@@ -31,24 +31,24 @@ Record* Ledger::track(Address address) {
   if (const auto known = live_.find(address); known != live_.end()) {
     return &known->second;
   }
-  const Tag tag = state_.tags.find(address);
-  if (tag.kind() != Tag::kSlab && (tag.kind() != Tag::kLive || address % kCell != 0)) {
+  const Label label = state_.labels.find(address);
+  if (label.kind() != Label::kSlab && (label.kind() != Label::kLive || address % kCell != 0)) {
     return nullptr;
   }
   Live::node_type entry = blank();
   Record& record = entry.mapped();
-  record.payer = &state_.lanes.by_id(tag.lane());
+  record.payer = &state_.lanes.by_id(label.lane());
   const std::lock_guard guard(record.payer->lock);
-  // With the pool's mutex held, a live block's tag changes only if the block is freed.
-  if (state_.tags.get(address) != tag) {
+  // With the pool's mutex held, a live block's label changes only if the block is freed.
+  if (state_.labels.get(address) != label) {
     return nullptr;
   }
-  if (tag.kind() == Tag::kLive) {
-    record.size = tag.size();
-    record.parts = {{address, address + tag.size()}};
-    state_.tags.set(address, Tag::held(tag.size()));
+  if (label.kind() == Label::kLive) {
+    record.size = label.size();
+    record.parts = {{address, address + label.size()}};
+    state_.labels.set(address, Label::held(label.size()));
   } else {
-    record.slab = tag.slab();
+    record.slab = label.slab();
     record.slot = record.slab->live_slot_at(address);
     if (record.slot == 0) {
       return nullptr;
@@ -138,7 +138,7 @@ void Ledger::free_in_capture(Address address, const CaptureSite& site) {
 }
 
 void Ledger::return_slot(Slab& slab, uint64_t slot) {
-  Lane* owner = &state_.lanes.by_id(state_.tags.get(slab.start).lane());
+  Lane* owner = &state_.lanes.by_id(state_.labels.get(slab.start).lane());
   // A lane is recycled with its full slabs still in its name.
   if (owner->role == Lane::Role::kSpare || owner->role == Lane::Role::kGraph) {
     Lane& shared = state_.lanes.shared();
@@ -193,7 +193,7 @@ void Ledger::set_aside(Lane& lane, Epoch epoch, size_t wanted) {
   record.awaited = true;
   for (const auto& [index, range] : taken) {
     lane.heap.cut(index, range);
-    state_.tags.set(range.start, Tag::held(range.size()));
+    state_.labels.set(range.start, Label::held(range.size()));
     record.parts.push_back(range);
     record.size += range.size();
   }

@@ -11,8 +11,8 @@
 
 namespace millpond::pool {
 
-/// A block that needs more than a tag: it is in a view, a capture or debug mode, or has a declared
-/// use. Its tags show it as not live, which is what sends its free to the slow path.
+/// A block that needs more than a label: it is in a view, a capture or debug mode, or has a
+/// declared use. Its labels show it as not live, which is what sends its free to the slow path.
 struct Record {
   size_t size = 0;
   /// The lane that counts it as live.
@@ -70,8 +70,8 @@ class Ledger {
   void return_slot(Slab& slab, uint64_t slot);
 
   /// False only if no block outside the home range has ever covered `address`. Takes no lock.
-  [[nodiscard]] bool may_have_untagged(Address address) const {
-    return lowest_untagged_.load() <= address && address < untagged_end_.load();
+  [[nodiscard]] bool may_have_unlabelled(Address address) const {
+    return lowest_unlabelled_.load() <= address && address < unlabelled_end_.load();
   }
 
   [[nodiscard]] const Live& live() const { return live_; }
@@ -92,8 +92,8 @@ class Ledger {
   Live live_;
   Freed freed_;
   size_t crowd_ = kMinCrowd;
-  std::atomic<Address> lowest_untagged_{UINTPTR_MAX};
-  std::atomic<Address> untagged_end_{0};
+  std::atomic<Address> lowest_unlabelled_{UINTPTR_MAX};
+  std::atomic<Address> unlabelled_end_{0};
 };
 
 }  // namespace millpond::pool

@@ -101,7 +101,7 @@ Address Placer::commit(Request& request, Window window) {
     return lane.allocate_slot(
         lane.slabs.create(size_class_of(request.size), range, lane.timeline.newest()));
   }
-  state_.tags.set(range.start, Tag::live(lane.id, size));
+  state_.labels.set(range.start, Label::live(lane.id, size));
   lane.count_allocation(size);
   return range.start;
 }

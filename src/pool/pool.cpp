@@ -214,7 +214,7 @@ Error Pool::set_out_of_memory_handler(OutOfMemoryHandler handler, void* context)
 
 bool Pool::may_own(const void* pointer) noexcept {
   const Address address = to_address(pointer);
-  return state_.tags.find(address).kind() != Tag::kNone ||
+  return state_.labels.find(address).kind() != Label::kNone ||
          locked([&](PoolLock&) {
            return ledger_.live().contains(address) ? Error::Ok : Error::NotFound;
          }) == Error::Ok;

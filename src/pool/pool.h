@@ -80,7 +80,7 @@ class Pool {
   Error deallocate_slowly(Address address, StreamHandle stream) noexcept;
   Error free_on_stream(Address address, StreamHandle stream, bool& may_quarantine);
   Error free_on_lane(Address address, Lane& lane, StreamHandle stream);
-  bool free_by_tag(Address address, Lane& lane, StreamHandle stream);
+  bool free_by_label(Address address, Lane& lane, StreamHandle stream);
   Error free_by_record(Address address, Lane& lane, StreamHandle stream);
   void tend(Lane& lane, StreamHandle stream) noexcept;
 
@@ -167,7 +167,7 @@ inline bool Pool::is_ordinary(size_t& size, size_t alignment) const {
 }
 
 [[gnu::always_inline]] inline Error Pool::deallocate(void* pointer, Lane& lane) noexcept {
-  state_.tags.prefetch(to_address(pointer));
+  state_.labels.prefetch(to_address(pointer));
   if (state_.health.load(std::memory_order_relaxed) == Health::kGood) [[likely]] {
     const std::lock_guard guard(lane.lock);
     if (lane.announced_captures == 0 && try_deallocate(lane, to_address(pointer), lane.stream))
@@ -200,7 +200,7 @@ inline bool Pool::is_ordinary(size_t& size, size_t alignment) const {
 // joins the old one's lane; but every allocation and every seal checks the id, so that lane is
 // never used again, and only a device-wide fence gets the block back.
 [[gnu::always_inline]] inline Error Pool::deallocate(void* pointer, StreamHandle stream) noexcept {
-  state_.tags.prefetch(to_address(pointer));
+  state_.labels.prefetch(to_address(pointer));
   StreamState seen;
   if (pointer != nullptr && state_.health.load(std::memory_order_relaxed) == Health::kGood &&
       state_.fences.inspect(stream, false, seen) == Error::Ok && !seen.capturing) [[likely]] {

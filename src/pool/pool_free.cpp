@@ -15,18 +15,18 @@ Error not_live(Address address, const char* action) {
 
 // Frees a block that `owner` counts onto another lane, and returns its size, or 0 if it is not
 // live.
-size_t free_across(Address address, Tag tag, Lane& owner, Lane& lane, size_t& merged) {
+size_t free_across(Address address, Label label, Lane& owner, Lane& lane, size_t& merged) {
   size_t size = 0;
-  if (tag.kind() == Tag::kLive && address % kCell == 0) {
+  if (label.kind() == Label::kLive && address % kCell == 0) {
     lane.heap.reserve();
-    size = tag.size();
+    size = label.size();
     merged = lane.put({address, address + size});
   } else if (const uint64_t slot =
-                 tag.kind() == Tag::kSlab ? tag.slab()->live_slot_at(address) : 0) {
+                 label.kind() == Label::kSlab ? label.slab()->live_slot_at(address) : 0) {
     reserve_more(lane.strays, 1);
-    size = tag.slab()->slot_size;
-    tag.slab()->live_slots ^= slot;
-    lane.strays.push_back({tag.slab(), slot, lane.timeline.stamp()});
+    size = label.slab()->slot_size;
+    label.slab()->live_slots ^= slot;
+    lane.strays.push_back({label.slab(), slot, lane.timeline.stamp()});
   }
   owner.account.refund(size);
   return size;
@@ -67,13 +67,13 @@ void Pool::tend(Lane& lane, StreamHandle stream) noexcept {
   });
 }
 
-bool Pool::free_by_tag(Address address, Lane& lane, StreamHandle stream) {
+bool Pool::free_by_label(Address address, Lane& lane, StreamHandle stream) {
   for (;;) {
-    const Tag tag = state_.tags.find(address);
-    if (tag.kind() != Tag::kLive && tag.kind() != Tag::kSlab) {
+    const Label label = state_.labels.find(address);
+    if (label.kind() != Label::kLive && label.kind() != Label::kSlab) {
       return false;
     }
-    Lane& owner = state_.lanes.by_id(tag.lane());
+    Lane& owner = state_.lanes.by_id(label.lane());
     std::unique_lock own(lane.lock, std::defer_lock);
     std::unique_lock other(owner.lock, std::defer_lock);
     if (&owner == &lane) {
@@ -82,7 +82,7 @@ bool Pool::free_by_tag(Address address, Lane& lane, StreamHandle stream) {
       std::lock(own, other);
     }
     // A slab may have changed hands before the lock was had.
-    if (state_.tags.get(address) != tag) {
+    if (state_.labels.get(address) != label) {
       continue;
     }
 
@@ -93,7 +93,7 @@ bool Pool::free_by_tag(Address address, Lane& lane, StreamHandle stream) {
         return false;
       }
     } else {
-      const size_t size = free_across(address, tag, owner, lane, merged);
+      const size_t size = free_across(address, label, owner, lane, merged);
       if (size == 0) {
         return false;
       }
@@ -156,7 +156,7 @@ Error Pool::free_by_record(Address address, Lane& lane, StreamHandle stream) {
 }
 
 Error Pool::free_on_lane(Address address, Lane& lane, StreamHandle stream) {
-  return free_by_tag(address, lane, stream) ? Error::Ok : free_by_record(address, lane, stream);
+  return free_by_label(address, lane, stream) ? Error::Ok : free_by_record(address, lane, stream);
 }
 
 Error Pool::deallocate(void* pointer) noexcept {

@@ -22,11 +22,11 @@ Error not_in_a_block(Range range) {
 }  // namespace
 
 Result<bool> Pool::check_slot_range(Range range) {
-  Tag tag = state_.tags.get(range.start);
-  for (; tag.kind() == Tag::kSlab; tag = state_.tags.get(range.start)) {
-    const std::lock_guard guard(state_.lanes.by_id(tag.lane()).lock);
-    if (state_.tags.get(range.start) == tag) {
-      const Slab& slab = *tag.slab();
+  Label label = state_.labels.get(range.start);
+  for (; label.kind() == Label::kSlab; label = state_.labels.get(range.start)) {
+    const std::lock_guard guard(state_.lanes.by_id(label.lane()).lock);
+    if (state_.labels.get(range.start) == label) {
+      const Slab& slab = *label.slab();
       const size_t index = (range.start - slab.start) / slab.slot_size;
       if (index >= kMaxSlotsPerSlab || ((slab.all_slots() & ~slab.free_slots) >> index & 1) == 0) {
         break;
@@ -37,9 +37,9 @@ Result<bool> Pool::check_slot_range(Range range) {
   return not_in_a_block(range);
 }
 
-// Blocks in views and in debug mode have no tags.
+// Blocks in views and in debug mode have no labels.
 Result<bool> Pool::check_recorded_range(Range range) {
-  if (!ledger_.may_have_untagged(range.start)) {
+  if (!ledger_.may_have_unlabelled(range.start)) {
     return false;
   }
   return locked([&](PoolLock&) -> Result<bool> {
@@ -53,28 +53,28 @@ Result<bool> Pool::check_recorded_range(Range range) {
 }
 
 Result<bool> Pool::check_range(Range range) noexcept {
-  const TagTable& tags = state_.tags;
-  if (!tags.is_backed(range.start)) {
+  const LabelTable& labels = state_.labels;
+  if (!labels.is_backed(range.start)) {
     return check_recorded_range(range);
   }
-  const Tag tag = tags.get(range.start);
+  const Label label = labels.get(range.start);
   Address cell = round_down(range.start, kCell);
-  switch (tag.kind()) {
-    case Tag::kSlab:
+  switch (label.kind()) {
+    case Label::kSlab:
       return check_slot_range(range);
-    case Tag::kFree:
+    case Label::kFree:
       return not_in_a_block(range);
-    case Tag::kLive:
-    case Tag::kHeld:
-      return fits(range, cell + tag.size());
-    case Tag::kNone:
+    case Label::kLive:
+    case Label::kHeld:
+      return fits(range, cell + label.size());
+    case Label::kNone:
       break;
   }
-  // Inside a block no cell has a tag. Looking forward costs in proportion to the copy, where
+  // Inside a block no cell has a label. Looking forward costs in proportion to the copy, where
   // looking back for the start would cost in proportion to the block.
   do {
     cell += kCell;
-  } while (cell < range.end && tags.is_backed(cell) && tags.get(cell).kind() == Tag::kNone);
+  } while (cell < range.end && labels.is_backed(cell) && labels.get(cell).kind() == Label::kNone);
   return fits(range, cell);
 }
 

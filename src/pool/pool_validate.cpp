@@ -1,4 +1,4 @@
-// Walks every page by its tags, and requires the other structures to tell the same story.
+// Walks every page by its labels, and requires the other structures to tell the same story.
 
 #include <bit>
 
@@ -21,23 +21,23 @@ Error broken(const char* what, Address address) {
 }
 
 Result<size_t> count_block(const State& state, Address address, Totals& totals) {
-  const Tag tag = state.tags.get(address);
-  switch (tag.kind()) {
-    case Tag::kLive:
-      totals.live += tag.size();
-      return tag.size();
-    case Tag::kHeld:
-      totals.held += tag.size();
-      return tag.size();
-    case Tag::kFree: {
-      const FreeBlock& block = state.lanes.by_id(tag.lane()).heap[tag.node()];
+  const Label label = state.labels.get(address);
+  switch (label.kind()) {
+    case Label::kLive:
+      totals.live += label.size();
+      return label.size();
+    case Label::kHeld:
+      totals.held += label.size();
+      return label.size();
+    case Label::kFree: {
+      const FreeBlock& block = state.lanes.by_id(label.lane()).heap[label.node()];
       totals.free += block.size();
-      return block.start == address ? Result(block.size()) : broken("a stale free tag", address);
+      return block.start == address ? Result(block.size()) : broken("a stale free label", address);
     }
-    case Tag::kSlab: {
-      const Slab& slab = *tag.slab();
+    case Label::kSlab: {
+      const Slab& slab = *label.slab();
       if (slab.start != address || (slab.free_slots & slab.live_slots) != 0 ||
-          state.tags.get(slab.range().end - kCell) != tag) {
+          state.labels.get(slab.range().end - kCell) != label) {
         return broken("a slab is inconsistent", address);
       }
       totals.live += static_cast<size_t>(std::popcount(slab.live_slots)) * slab.slot_size;
@@ -45,7 +45,7 @@ Result<size_t> count_block(const State& state, Address address, Totals& totals) 
           static_cast<size_t>(std::popcount(slab.all_slots() ^ slab.live_slots ^ slab.free_slots));
       return size_t{slab.size};
     }
-    case Tag::kNone:
+    case Label::kNone:
       break;
   }
   return broken("these bytes belong to no block", address);
@@ -59,7 +59,7 @@ Result<Totals> walk_pages(const State& state) {
     if (!page.in_use) {
       continue;
     }
-    if (start != backed_to || state.tags.starts_segment(start)) {
+    if (start != backed_to || state.labels.starts_segment(start)) {
       if (next != backed_to) {
         return broken("a block runs past its memory", backed_to);
       }
@@ -112,7 +112,7 @@ Error Pool::validate() noexcept {
     const Result<Totals> found = walk_pages(state_);
     MILLPOND_TRY(found.error());
     if (*found != expected) {
-      return broken("the tags disagree with the lanes and the ledger", 0);
+      return broken("the labels disagree with the lanes and the ledger", 0);
     }
     size_t reserved = guarded;
     for (const auto& [start, page] : state_.backing.pages()) {

@@ -12,7 +12,7 @@ using Address = uintptr_t;
 /// Counts a lane's frees in batches, from 1. Epoch 0 is always complete.
 using Epoch = uint64_t;
 
-/// Blocks outside slabs start and end on cells, so that one tag a cell can describe them.
+/// Blocks outside slabs start and end on cells, so that one label a cell can describe them.
 inline constexpr size_t kCell = 8 * kKiB;
 /// Pages start and end on granules.
 inline constexpr size_t kGranule = 2 * kMiB;

@@ -44,7 +44,7 @@ Slab& Slabs::create(unsigned size_class, Range range, Epoch epoch) {
   slab.free_slots = slab.all_slots();
   slab.live_slots = 0;
   link(slab);
-  tags_.fill(range, Tag::of_slab(heap_.lane(), &slab));
+  labels_.fill(range, Label::of_slab(heap_.lane(), &slab));
   return slab;
 }
 
@@ -63,13 +63,13 @@ void Slabs::adopt(Slab& slab, Slabs& from) {
   if (slab.free_slots != 0) {
     link(slab);
   }
-  tags_.fill(slab.range(), Tag::of_slab(heap_.lane(), &slab));
+  labels_.fill(slab.range(), Label::of_slab(heap_.lane(), &slab));
 }
 
 const FreeBlock& Slabs::dissolve(Slab& slab, Epoch completed) {
   forget(slab);
   const FreeBlock block = FreeBlock::pending(slab.range(), slab.epoch);
-  tags_.fill(block, {});
+  labels_.fill(block, {});
   if (spare_count_ < kMaxSpares) {
     slab.next = std::exchange(spares_, &slab);
     ++spare_count_;
@@ -94,7 +94,7 @@ Error Slabs::validate() const {
     for (const Slab* slab = heads_[size_class]; slab != nullptr; slab = slab->next) {
       const bool lost = slab->free_slots == slab->all_slots() && kept_empty_[size_class] != slab;
       if (slab->previous != previous || slab->size_class != size_class || slab->free_slots == 0 ||
-          tags_.get(slab->start) != Tag::of_slab(heap_.lane(), slab) || lost) {
+          labels_.get(slab->start) != Label::of_slab(heap_.lane(), slab) || lost) {
         return fail(Error::Internal, "slab list %u of lane %u is broken", size_class,
                     unsigned{heap_.lane()});
       }

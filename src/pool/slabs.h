@@ -55,11 +55,12 @@ class SlabStore {
   std::deque<std::array<Slab, 256>> batches_;
 };
 
-/// One lane's slabs with a free slot, by size class. A full slab is found only through its tags.
+/// One lane's slabs with a free slot, by size class. A full slab is found only through its labels.
 /// The lane's lock guards it. Only `reserve` throws.
 class Slabs {
  public:
-  Slabs(TagTable& tags, Heap& heap, SlabStore& store) : tags_(tags), heap_(heap), store_(store) {}
+  Slabs(LabelTable& labels, Heap& heap, SlabStore& store)
+      : labels_(labels), heap_(heap), store_(store) {}
   Slabs(const Slabs&) = delete;
   Slabs& operator=(const Slabs&) = delete;
 
@@ -137,7 +138,7 @@ class Slabs {
 
   static constexpr unsigned kMaxSpares = 64;
 
-  TagTable& tags_;
+  LabelTable& labels_;
   Heap& heap_;
   SlabStore& store_;
   Slab* spares_ = nullptr;

@@ -5,11 +5,11 @@
 
 #include "pool/backing.h"
 #include "pool/fences.h"
+#include "pool/labels.h"
 #include "pool/lanes.h"
 #include "pool/live_gauge.h"
 #include "pool/options.h"
 #include "pool/pages.h"
-#include "pool/tags.h"
 #include "pool/views.h"
 
 namespace millpond::pool {
@@ -24,8 +24,8 @@ struct State {
         health(fence_source.health()),
         backing(source,
                 start.virtual_memory && start.debug == DebugMode::kOff ? virtual_pages : nullptr,
-                tags),
-        lanes(tags, backing.slab_zone(), fence_source, gauge),
+                labels),
+        lanes(labels, backing.slab_zone(), fence_source, gauge),
         options(start),
         pages(source),
         views(backing) {}
@@ -40,7 +40,7 @@ struct State {
   std::atomic<size_t> seal_threshold{kGranule};
   /// Set when so many slots or records wait in the quarantine that it should be fenced early.
   std::atomic<bool> quarantine_is_crowded{false};
-  TagTable tags;
+  LabelTable labels;
   LiveGauge gauge;
   Backing backing;
   Lanes lanes;

@@ -7,7 +7,7 @@
 namespace millpond::pool {
 namespace {
 
-// The cells straddle two leaves of the tag table.
+// The cells straddle two leaves of the label table.
 constexpr size_t kCells = 96;
 constexpr Address kBase = (Address{1} << 40) - kCells / 2 * kCell;
 
@@ -16,14 +16,14 @@ Range cells(size_t first, size_t count) {
 }
 
 struct HeapTest : testing::Test {
-  HeapTest() { tags.cover(cells(0, kCells)); }
+  HeapTest() { labels.cover(cells(0, kCells)); }
   FreeBlock add(FreeBlock block, Epoch completed = 0) {
     heap.reserve();
     return heap.insert(block, completed);
   }
 
-  TagTable tags;
-  Heap heap{tags, 7, 0};
+  LabelTable labels;
+  Heap heap{labels, 7, 0};
 };
 
 TEST_F(HeapTest, TakesTheSmallestHoleAndTheTopLast) {
@@ -41,10 +41,10 @@ TEST_F(HeapTest, AFreeAtTheFrontLeavesTheRestIdle) {
 }
 
 TEST_F(HeapTest, NeverMergesAcrossSegmentsOrLanes) {
-  Heap other(tags, 8, 0);
+  Heap other(labels, 8, 0);
   other.reserve();
   other.insert(FreeBlock::idle(cells(0, 4)), 0);
-  tags.mark_segment(cells(8, 1).start, true);
+  labels.mark_segment(cells(8, 1).start, true);
   add(FreeBlock::idle(cells(8, 4)));
   EXPECT_EQ(add(FreeBlock::idle(cells(4, 4))).size(), 4 * kCell);
 }
@@ -76,7 +76,7 @@ TEST_F(HeapTest, NoCellEverLosesItsEpoch) {
       const Address start =
           heap[index].start + random() % (heap[index].size() - size + 1) / kCell * kCell;
       if (start == heap[index].start && random() % 2 == 0) {
-        tags.set(heap.take_front(index, size), {});
+        labels.set(heap.take_front(index, size), {});
       } else {
         heap.cut(index, {start, start + size});
       }

@@ -1,4 +1,4 @@
-#include "pool/tags.h"
+#include "pool/labels.h"
 
 #include <sys/mman.h>
 
@@ -22,16 +22,16 @@ T* map_zeroed(size_t count) {
 
 }  // namespace
 
-TagTable::TagTable() : root_(map_zeroed<std::atomic<Leaf*>>(kLeaves)) {}
+LabelTable::LabelTable() : root_(map_zeroed<std::atomic<Leaf*>>(kLeaves)) {}
 
-TagTable::~TagTable() {
+LabelTable::~LabelTable() {
   for (Leaf* each : leaves_) {
     munmap(each, sizeof(Leaf));
   }
   munmap(root_, kLeaves * sizeof(*root_));
 }
 
-void TagTable::cover(Range range) {
+void LabelTable::cover(Range range) {
   if (range.end >> kLeafBits >= kLeaves) {
     throw std::bad_alloc();
   }
@@ -40,7 +40,7 @@ void TagTable::cover(Range range) {
     if (root_[index].load(std::memory_order_relaxed) == nullptr) {
       reserve_more(leaves_, 1);
       leaves_.push_back(map_zeroed<Leaf>(1));
-      madvise(leaves_.back(), sizeof(Leaf::tags), MADV_HUGEPAGE);
+      madvise(leaves_.back(), sizeof(Leaf::labels), MADV_HUGEPAGE);
       root_[index].store(leaves_.back(), std::memory_order_release);
     }
   }

@@ -12,9 +12,9 @@ namespace millpond::pool {
 using LaneId = uint16_t;
 struct Slab;
 
-/// Describes the block at a cell. Only the holder of a lane's lock writes or removes a tag that
-/// names that lane, so a tag read under the lock that it names is the truth.
-class Tag {
+/// Describes the block at a cell. Only the holder of a lane's lock writes or removes a label that
+/// names that lane, so a label read under the lock that it names is the truth.
+class Label {
  public:
   enum Kind : uint8_t {
     kNone,
@@ -24,45 +24,47 @@ class Tag {
     kSlab,  ///< Every cell of a slab.
   };
 
-  Tag() = default;
-  static Tag live(LaneId lane, size_t size) { return {kLive, lane, size / kCell}; }
-  static Tag held(size_t size) { return {kHeld, 0, size / kCell}; }
-  static Tag free(LaneId lane, uint32_t node) { return {kFree, lane, node}; }
-  static Tag of_slab(LaneId lane, const Slab* slab) { return {kSlab, lane, to_address(slab) >> 4}; }
+  Label() = default;
+  static Label live(LaneId lane, size_t size) { return {kLive, lane, size / kCell}; }
+  static Label held(size_t size) { return {kHeld, 0, size / kCell}; }
+  static Label free(LaneId lane, uint32_t node) { return {kFree, lane, node}; }
+  static Label of_slab(LaneId lane, const Slab* slab) {
+    return {kSlab, lane, to_address(slab) >> 4};
+  }
 
   [[nodiscard]] Kind kind() const { return static_cast<Kind>(bits_ & 7); }
   [[nodiscard]] LaneId lane() const { return static_cast<LaneId>(bits_ >> 3); }
   [[nodiscard]] bool is(Kind kind, LaneId lane) const {
-    return (bits_ & ((1U << kPayloadShift) - 1)) == Tag(kind, lane, 0).bits_;
+    return (bits_ & ((1U << kPayloadShift) - 1)) == Label(kind, lane, 0).bits_;
   }
   [[nodiscard]] size_t size() const { return (bits_ >> kPayloadShift) * kCell; }
   [[nodiscard]] uint32_t node() const { return static_cast<uint32_t>(bits_ >> kPayloadShift); }
   [[nodiscard]] Slab* slab() const {
     return static_cast<Slab*>(to_pointer(bits_ >> kPayloadShift << 4));
   }
-  friend bool operator==(Tag, Tag) = default;
+  friend bool operator==(Label, Label) = default;
 
  private:
-  friend class TagTable;
+  friend class LabelTable;
   static constexpr unsigned kPayloadShift = 19;
 
-  explicit Tag(uint64_t bits) : bits_(bits) {}
-  Tag(Kind kind, LaneId lane, uint64_t payload)
+  explicit Label(uint64_t bits) : bits_(bits) {}
+  Label(Kind kind, LaneId lane, uint64_t payload)
       : bits_(kind | uint64_t{lane} << 3 | payload << kPayloadShift) {}
 
   uint64_t bits_ = 0;
 };
 
-/// A tag for each cell of the address space, in a two-level table that is mapped lazily. It is how
-/// a free finds its block and its neighbours with no links between lanes.
-class TagTable {
+/// A label for each cell of the address space, in a two-level table that is mapped lazily. It is
+/// how a free finds its block and its neighbours with no links between lanes.
+class LabelTable {
  public:
-  /// The place of one tag.
+  /// The place of one label.
   class Slot {
    public:
     explicit Slot(std::atomic<uint64_t>& bits) : bits_(&bits) {}
-    [[nodiscard]] Tag get() const { return Tag(bits_->load(std::memory_order_relaxed)); }
-    void set(Tag tag) const { bits_->store(tag.bits_, std::memory_order_relaxed); }
+    [[nodiscard]] Label get() const { return Label(bits_->load(std::memory_order_relaxed)); }
+    void set(Label label) const { bits_->store(label.bits_, std::memory_order_relaxed); }
 
    private:
     std::atomic<uint64_t>* bits_;
@@ -73,44 +75,46 @@ class TagTable {
     Slot before, first, last, after;
   };
 
-  TagTable();
-  ~TagTable();
-  TagTable(const TagTable&) = delete;
-  TagTable& operator=(const TagTable&) = delete;
+  LabelTable();
+  ~LabelTable();
+  LabelTable(const LabelTable&) = delete;
+  LabelTable& operator=(const LabelTable&) = delete;
 
   /// Makes room for the range and the cell on either side. Throws std::bad_alloc. One call at a
   /// time.
   void cover(Range range);
 
   /// For any address at all.
-  [[nodiscard]] Tag find(Address address) const {
+  [[nodiscard]] Label find(Address address) const {
     const Leaf* leaf = find_leaf(address);
-    return leaf == nullptr ? Tag{} : Tag(leaf->tags[cell(address)].load(std::memory_order_relaxed));
+    return leaf == nullptr ? Label{}
+                           : Label(leaf->labels[cell(address)].load(std::memory_order_relaxed));
   }
 
-  /// Starts loading a tag, so that a cache miss overlaps the wait for a lock or the driver.
+  /// Starts loading a label, so that a cache miss overlaps the wait for a lock or the driver.
   void prefetch(Address address) const {
     if (const Leaf* leaf = find_leaf(address)) {
-      __builtin_prefetch(&leaf->tags[cell(address)]);
+      __builtin_prefetch(&leaf->labels[cell(address)]);
     }
   }
 
   // For covered addresses.
-  [[nodiscard]] Tag get(Address address) const { return slot(address).get(); }
-  void set(Address address, Tag tag) { slot(address).set(tag); }
+  [[nodiscard]] Label get(Address address) const { return slot(address).get(); }
+  void set(Address address, Label label) { slot(address).set(label); }
   [[nodiscard]] Edges edges_of(Range range) {
     if (((range.start - kCell) ^ range.end) >> kLeafBits != 0) [[unlikely]] {
       return {slot(range.start - kCell), slot(range.start), slot(range.end - kCell),
               slot(range.end)};
     }
-    auto& tags = leaf(range.start).tags;
+    auto& labels = leaf(range.start).labels;
     const size_t first = cell(range.start);
     const size_t after = cell(range.end);
-    return {Slot(tags[first - 1]), Slot(tags[first]), Slot(tags[after - 1]), Slot(tags[after])};
+    return {Slot(labels[first - 1]), Slot(labels[first]), Slot(labels[after - 1]),
+            Slot(labels[after])};
   }
-  void fill(Range range, Tag tag) {
+  void fill(Range range, Label label) {
     for (Address at = range.start; at < range.end; at += kCell) {
-      set(at, tag);
+      set(at, label);
     }
   }
 
@@ -141,7 +145,7 @@ class TagTable {
   static constexpr size_t kCellsPerLeaf = (size_t{1} << kLeafBits) / kCell;
 
   struct Leaf {
-    std::array<std::atomic<uint64_t>, kCellsPerLeaf> tags;
+    std::array<std::atomic<uint64_t>, kCellsPerLeaf> labels;
     std::array<std::atomic<bool>, kCellsPerLeaf> starts_segment;
     std::array<std::atomic<bool>, kCellsPerLeaf> backed;
   };
@@ -155,7 +159,9 @@ class TagTable {
     return *root_[address >> kLeafBits].load(std::memory_order_relaxed);
   }
 
-  [[nodiscard]] Slot slot(Address address) const { return Slot(leaf(address).tags[cell(address)]); }
+  [[nodiscard]] Slot slot(Address address) const {
+    return Slot(leaf(address).labels[cell(address)]);
+  }
 
   std::atomic<Leaf*>* root_;
   std::atomic<bool> has_segments_{false};
