@@ -238,6 +238,8 @@ typedef struct millpond_pool_stats_t {
   uint64_t memory_calls;
   /// Driver calls that record, query or wait for an event.
   uint64_t fence_calls;
+  /// Would be live, or kept for a graph, but for a sleeping tag. It is in no other figure.
+  size_t asleep_bytes;
 } millpond_pool_stats_t;
 
 /// Does not wait for the device; legal during capture.

@@ -10,6 +10,7 @@
 #include <millpond/device_memory_buffer.h>
 #include <millpond/error.h>
 #include <millpond/graph_arena.h>
+#include <millpond/growable_buffer.h>
 #include <millpond/hierarchical_allocator.h>
 #include <millpond/log.h>
 #include <millpond/memory_allocator.h>
@@ -17,5 +18,7 @@
 #include <millpond/planned_memory.h>
 #include <millpond/pool.h>
 #include <millpond/result.h>
+#include <millpond/shared_buffer.h>
 #include <millpond/span.h>
 #include <millpond/stream.h>
+#include <millpond/tags.h>

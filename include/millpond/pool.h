@@ -36,6 +36,8 @@ struct PoolStats {
   uint64_t memory_calls = 0;
   /// Driver calls that record, query or wait for an event.
   uint64_t fence_calls = 0;
+  /// Would be live, or kept for a graph, but for a sleeping tag. It is in no other figure.
+  size_t asleep_bytes = 0;
 };
 
 /// Does not wait for the device; legal during capture.
@@ -54,6 +56,18 @@ MILLPOND_API Error trim(Device device) noexcept;
 /// with the blocking and capture rules of `trim`. If it still holds more, the result is
 /// `Error::InvalidState` and the old limit stays. `MILLPOND_LIMIT` sets the first value.
 MILLPOND_API Error set_memory_limit(Device device, size_t limit_bytes) noexcept;
+
+/// Lets work on `peer` read and write the pool's present and future memory on `device`, for good.
+/// Frees and sleep wait only for `device`, so declare or order the peer's uses.
+/// `Error::NotSupported` without virtual memory or a link between the two. May block; legal during
+/// capture.
+MILLPOND_API Error enable_peer_access(Device device, Device peer) noexcept;
+
+/// Makes the pool's pages fit for GPUDirect RDMA, for good. They then never move or sleep, and go
+/// back only through `trim`, a lower limit, or the buffer that owns them. `Error::InvalidState`
+/// unless the pool has no live block, and `Error::NotSupported` if the device cannot. Blocking and
+/// capture are as for `trim`. `MILLPOND_RDMA=1` does the same from the start.
+MILLPOND_API Error enable_rdma(Device device) noexcept;
 
 /// The figures of the pinned host memory behind CUDA's `allocate_host`, which all devices share.
 /// The copies' staging area is not counted. Does not wait for a device; legal during capture.

@@ -27,6 +27,7 @@ nb::dict to_fields(const PoolStats& stats) {
   fields["allocations"] = stats.allocations;
   fields["memory_calls"] = stats.memory_calls;
   fields["fence_calls"] = stats.fence_calls;
+  fields["asleep_bytes"] = stats.asleep_bytes;
   return fields;
 }
 

@@ -41,6 +41,8 @@ class PoolStats:
     """Driver or system calls that reserve, create, map, unmap or release memory."""
     fence_calls: int
     """Driver calls that record, query or wait for an event."""
+    asleep_bytes: int
+    """Would be live, or kept for a graph, but for a sleeping tag. It is in no other figure."""
 
 
 def device_count(device_type: str) -> int:

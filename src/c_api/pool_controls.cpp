@@ -23,7 +23,8 @@ Error write_stats(millpond_pool_stats_t* stats, const Result<PoolStats>& found) 
                               .limit_bytes = found->limit_bytes,
                               .allocations = found->allocations,
                               .memory_calls = found->memory_calls,
-                              .fence_calls = found->fence_calls});
+                              .fence_calls = found->fence_calls,
+                              .asleep_bytes = found->asleep_bytes});
 }
 
 }  // namespace

@@ -3,8 +3,10 @@
 #include <millpond/log.h>
 
 #include <array>
+#include <cerrno>
 #include <cstdarg>
 #include <cstdio>
+#include <cstring>
 #include <mutex>
 
 #include "core/spin_lock.h"
@@ -66,6 +68,13 @@ void log_last_failure(Error error) noexcept {
 void set_log_handler(LogHandler handler, void* context) noexcept {
   const std::lock_guard guard(sink_lock);
   sink = {handler, context};
+}
+
+Error fail_in_system(const char* action) noexcept {
+  const int code = errno;
+  std::array<char, 128> text{};
+  return fail(code == ENOMEM ? Error::MemoryAllocationFailed : Error::Internal, "%s failed: %s",
+              action, strerror_r(code, text.data(), text.size()));
 }
 
 Error last_error() noexcept { return last_failure.error; }

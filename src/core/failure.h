@@ -15,6 +15,9 @@ namespace millpond {
 [[gnu::cold, gnu::format(printf, 3, 4)]] Error fail_in_driver(Error error, int driver_code,
                                                               const char* format, ...) noexcept;
 
+/// The same, for a system call that has set errno while doing `action`.
+[[gnu::cold]] Error fail_in_system(const char* action) noexcept;
+
 /// The code of this thread's last failure.
 Error last_error() noexcept;
 

@@ -15,11 +15,13 @@ pool::StreamHandle thread_lane() {
 
 Error check_ranges(pool::Pool& pool, const Copy& copy) {
   MILLPOND_TRY(check_copy(copy.dst, copy.src, copy.nbytes));
-  for (const pool::Address start : {pool::to_address(copy.dst), pool::to_address(copy.src)}) {
-    MILLPOND_TRY(copy.nbytes != 0 ? pool.check_range({start, start + copy.nbytes}).error()
-                                  : Error::Ok);
-  }
-  return Error::Ok;
+  const auto check = [&](const void* pointer, bool writes) {
+    const pool::Address start = pool::to_address(pointer);
+    return copy.nbytes != 0 ? pool.check_range({start, start + copy.nbytes}, writes).error()
+                            : Error::Ok;
+  };
+  MILLPOND_TRY(check(copy.dst, true));
+  return check(copy.src, false);
 }
 
 Error copy_all(Span<const Copy> copies, DeviceIndex index) {

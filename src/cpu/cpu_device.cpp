@@ -4,6 +4,7 @@
 
 #include "core/lazy.h"
 #include "cpu/host_memory.h"
+#include "cpu/host_stash.h"
 
 namespace millpond::cpu {
 namespace {
@@ -25,11 +26,13 @@ class InstantFences final : public pool::StreamlessFences {
 };
 
 struct CpuDevice {
-  explicit CpuDevice(const pool::Options& options) : pool(options, pages, &virtual_pages, fences) {}
+  explicit CpuDevice(const pool::Options& options)
+      : pool(options, pages, &virtual_pages, fences, &stash) {}
 
   HostPages pages;
   HostVirtualPages virtual_pages;
   InstantFences fences;
+  HostStash stash;
   pool::Pool pool;
 };
 

@@ -1,6 +1,8 @@
 #include "cpu/host_memory.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
@@ -9,6 +11,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "core/descriptor.h"
 #include "core/failure.h"
 
 namespace millpond::cpu {
@@ -19,6 +22,7 @@ using pool::Range;
 using pool::to_pointer;
 
 constexpr int kAnonymous = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+constexpr int kFixedSize = F_SEAL_SHRINK | F_SEAL_GROW;
 
 size_t system_page() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
 
@@ -27,9 +31,10 @@ Error check(bool succeeded, const char* call, size_t size) {
     return Error::Ok;
   }
   const int code = errno;
-  std::array<char, 128> text{};
-  return fail(code == ENOMEM ? Error::MemoryAllocationFailed : Error::Internal,
-              "%s of %zu bytes failed: %s", call, size, strerror_r(code, text.data(), text.size()));
+  std::array<char, 64> action{};
+  std::snprintf(action.data(), action.size(), "%s of %zu bytes", call, size);
+  errno = code;
+  return fail_in_system(action.data());
 }
 
 Result<Address> map_aligned(size_t size, size_t alignment, int protection) {
@@ -109,9 +114,41 @@ Result<Address> HostVirtualPages::reserve(size_t size) {
 
 Error HostVirtualPages::unreserve(Range range) { return unmap_range(range); }
 
-Error HostVirtualPages::grant_access(Range range) {
-  return check(mprotect(to_pointer(range.start), range.size(), PROT_READ | PROT_WRITE) == 0,
-               "mprotect", range.size());
+Error HostVirtualPages::grant_access(Range range, bool writable) {
+  const int protection = writable ? PROT_READ | PROT_WRITE : PROT_READ;
+  return check(mprotect(to_pointer(range.start), range.size(), protection) == 0, "mprotect",
+               range.size());
+}
+
+Error HostVirtualPages::map_shared(Range range, int& descriptor) {
+  const auto size = static_cast<off_t>(range.size());
+  Descriptor fresh;
+  if (descriptor < 0) {
+    if (range.size() > HostPages().headroom()) {
+      return fail(Error::MemoryAllocationFailed, "the host has less than %zu bytes", range.size());
+    }
+    fresh = Descriptor(memfd_create("millpond-shared", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+    // The mode keeps another user from turning a read-only descriptor into a writable one.
+    MILLPOND_TRY(check(fresh.is_open() && ftruncate(fresh.get(), size) == 0 &&
+                           fchmod(fresh.get(), S_IRUSR | S_IRGRP | S_IROTH) == 0 &&
+                           fcntl(fresh.get(), F_ADD_SEALS, kFixedSize | F_SEAL_SEAL) == 0,
+                       "sharing", range.size()));
+  }
+  const int file = fresh.is_open() ? fresh.get() : descriptor;
+  // Touching a mapping past the end of its file would kill the process.
+  struct stat status {};
+  if (const int seals = fcntl(file, F_GET_SEALS); seals < 0 || (seals & kFixedSize) != kFixedSize ||
+                                                  fstat(file, &status) != 0 ||
+                                                  status.st_size != size) {
+    return fail(Error::InvalidArgument, "the descriptor is not a shared buffer of %zu bytes",
+                range.size());
+  }
+  void* start = to_pointer(range.start);
+  MILLPOND_TRY(check(mmap(start, range.size(), PROT_NONE, MAP_SHARED | MAP_FIXED, file, 0) == start,
+                     "mmap", range.size()));
+  fresh.release();
+  descriptor = file;
+  return Error::Ok;
 }
 
 Error HostVirtualPages::unmap(Range range) {

@@ -27,7 +27,8 @@ class HostVirtualPages final : public pool::VirtualPages {
   Result<pool::PageHandle> create(size_t /*size*/) override { return pool::PageHandle{0}; }
   Error release(pool::PageHandle /*page*/) override { return Error::Ok; }
   Error map(pool::Range /*range*/, pool::PageHandle /*page*/) override { return Error::Ok; }
-  Error grant_access(pool::Range range) override;
+  Error grant_access(pool::Range range, bool writable) override;
+  Error map_shared(pool::Range range, int& descriptor) override;
   Error unmap(pool::Range range) override;
   void discard(pool::Range range) override;
 };

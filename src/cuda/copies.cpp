@@ -145,9 +145,9 @@ Result<CheckedCopy> check_ranges(const RangeChecker& checker, Copy copy) {
   if (copy.nbytes == 0) {
     return CheckedCopy{copy};
   }
-  const Result<Memory> to = checker.check(copy.dst, copy.nbytes);
+  const Result<Memory> to = checker.check(copy.dst, copy.nbytes, true);
   MILLPOND_TRY(to.error());
-  const Result<Memory> from = checker.check(copy.src, copy.nbytes);
+  const Result<Memory> from = checker.check(copy.src, copy.nbytes, false);
   MILLPOND_TRY(from.error());
   return CheckedCopy{copy, *to, *from};
 }

@@ -1,6 +1,7 @@
 #include "cuda/cuda_device.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "core/lazy.h"
 #include "cuda/scopes.h"
@@ -29,6 +30,10 @@ Result<std::unique_ptr<CudaDevice>> make_device(DeviceIndex index) {
     MILLPOND_TRY(check(cu.device_total_mem(&total_bytes, device), "cuDeviceTotalMem"));
     MILLPOND_TRY(check(cu.primary_ctx_retain(&context, device), "cuDevicePrimaryCtxRetain"));
     auto made = std::make_unique<CudaDevice>(*options, device, context, total_bytes, name);
+    // Plain allocations are fit for RDMA as they are.
+    if (options->rdma && made->pool.uses_virtual_memory()) {
+      MILLPOND_TRY(made->pool.enable_rdma());
+    }
     ++detail::started_count;
     return made;
   });
@@ -105,6 +110,12 @@ Result<DeviceInfo> cuda_info(DeviceIndex index) noexcept {
   CudaDevice& device = **found;
   return DeviceInfo{device.name.data(), device.pages.total_bytes(), device.pages.free_bytes(),
                     device.pool.uses_virtual_memory(), device.pool.fallback_reason()};
+}
+
+Result<std::array<uint8_t, 16>> cuda_uuid(DeviceIndex index) noexcept {
+  CUuuid uuid{};
+  MILLPOND_TRY(check(driver().device_get_uuid(&uuid, index), "cuDeviceGetUuid"));
+  return std::bit_cast<std::array<uint8_t, 16>>(uuid);
 }
 
 Error drain_stream(DeviceIndex index, CUstream stream) noexcept {

@@ -6,6 +6,8 @@
 
 #include "cuda/device_fences.h"
 #include "cuda/device_memory.h"
+#include "cuda/pinned_stash.h"
+#include "cuda/virtual_memory.h"
 #include "pool/pool.h"
 
 namespace millpond::cuda {
@@ -22,7 +24,9 @@ struct CudaDevice {
         pages(primary, total_bytes),
         virtual_pages(primary, device),
         fences(primary),
-        pool(options, pages, virtual_pages.is_supported() ? &virtual_pages : nullptr, fences) {}
+        stash(primary),
+        pool(options, pages, virtual_pages.is_supported() ? &virtual_pages : nullptr, fences,
+             &stash) {}
 
   CUdevice ordinal;
   CUcontext context;
@@ -30,13 +34,12 @@ struct CudaDevice {
   DevicePages pages;
   DeviceVirtualPages virtual_pages;
   DeviceFences fences;
+  PinnedStash stash;
   pool::Pool pool;
   /// The kernel of batched copies, compiled at first need; null if that failed.
   CUfunction scatter_kernel = nullptr;
   std::once_flag scatter_once;
 };
-
-inline constexpr DeviceIndex kMaxDevices = 64;
 
 namespace detail {
 extern std::array<std::atomic<CudaDevice*>, kMaxDevices> started_devices;
@@ -77,6 +80,9 @@ inline Result<CudaDevice*> device_holding(const void* pointer, DeviceIndex index
 DeviceIndex cuda_device_count() noexcept;
 
 Result<DeviceInfo> cuda_info(DeviceIndex index) noexcept;
+
+/// The same in every process. Does not start the device.
+Result<std::array<uint8_t, 16>> cuda_uuid(DeviceIndex index) noexcept;
 
 /// Blocks until the stream's work has ended. Refused during capture.
 Error drain_stream(DeviceIndex index, CUstream stream) noexcept;

@@ -29,24 +29,4 @@ class DevicePages final : public pool::Pages {
   CUstream side_stream_ = nullptr;
 };
 
-class DeviceVirtualPages final : public pool::VirtualPages {
- public:
-  DeviceVirtualPages(CUcontext context, CUdevice device);
-
-  /// Whether the device has virtual memory, in units that divide a granule.
-  [[nodiscard]] bool is_supported() const;
-
-  Result<pool::Address> reserve(size_t size) override;
-  Error unreserve(pool::Range range) override;
-  Result<pool::PageHandle> create(size_t size) override;
-  Error release(pool::PageHandle page) override;
-  Error map(pool::Range range, pool::PageHandle page) override;
-  Error grant_access(pool::Range range) override;
-  Error unmap(pool::Range range) override;
-
- private:
-  CUcontext context_;
-  CUmemAllocationProp properties_{};
-};
-
 }  // namespace millpond::cuda

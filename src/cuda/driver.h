@@ -2,6 +2,7 @@
 
 #include <cuda.h>
 #include <cudaTypedefs.h>
+#include <millpond/device.h>
 #include <millpond/result.h>
 
 #include <atomic>
@@ -10,6 +11,8 @@
 
 namespace millpond::cuda {
 
+inline constexpr DeviceIndex kMaxDevices = 64;
+
 // Each function, with the version of the signature that is asked of the driver.
 #define MILLPOND_DRIVER_FUNCTIONS(X)                                 \
   X(init, cuInit, 2000)                                              \
@@ -17,6 +20,8 @@ namespace millpond::cuda {
   X(device_get_count, cuDeviceGetCount, 2000)                        \
   X(device_get, cuDeviceGet, 2000)                                   \
   X(device_get_name, cuDeviceGetName, 2000)                          \
+  X(device_get_uuid, cuDeviceGetUuid, 11040)                         \
+  X(device_can_access_peer, cuDeviceCanAccessPeer, 4000)             \
   X(device_total_mem, cuDeviceTotalMem, 3020)                        \
   X(device_get_attribute, cuDeviceGetAttribute, 2000)                \
   X(primary_ctx_retain, cuDevicePrimaryCtxRetain, 7000)              \
@@ -55,6 +60,8 @@ namespace millpond::cuda {
   X(mem_map, cuMemMap, 10020)                                        \
   X(mem_unmap, cuMemUnmap, 10020)                                    \
   X(mem_set_access, cuMemSetAccess, 10020)                           \
+  X(mem_export, cuMemExportToShareableHandle, 10020)                 \
+  X(mem_import, cuMemImportFromShareableHandle, 10020)               \
   X(mem_host_register, cuMemHostRegister, 6050)                      \
   X(mem_host_unregister, cuMemHostUnregister, 4000)                  \
   X(pointer_get_attributes, cuPointerGetAttributes, 7000)            \

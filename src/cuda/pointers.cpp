@@ -40,12 +40,12 @@ Result<Facts> ask_driver(Address address) {
 
 }  // namespace
 
-Result<Memory> RangeChecker::check(const void* pointer, size_t size) const {
+Result<Memory> RangeChecker::check(const void* pointer, size_t size, bool writes) const {
   const Range range{pool::to_address(pointer), pool::to_address(pointer) + size};
   Memory memory = Memory::kUnknown;
   const auto try_pool = [&](pool::Pool* pool, Memory kind) {
     const Result<bool> found =
-        pool != nullptr && memory == Memory::kUnknown ? pool->check_range(range) : false;
+        pool != nullptr && memory == Memory::kUnknown ? pool->check_range(range, writes) : false;
     memory = *found ? kind : memory;
     return found.error();
   };

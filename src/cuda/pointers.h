@@ -23,7 +23,7 @@ class RangeChecker {
   explicit RangeChecker(CudaDevice& device) : device_(device) {}
 
   /// Makes no driver call: kUnknown for a range that no pool has.
-  Result<Memory> check(const void* pointer, size_t size) const;
+  Result<Memory> check(const void* pointer, size_t size, bool writes) const;
 
   /// Asks the driver if `known` is kUnknown. The device's context is current.
   Result<Memory> resolve(const void* pointer, size_t size, Memory known);

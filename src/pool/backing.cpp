@@ -7,21 +7,22 @@
 
 namespace millpond::pool {
 
-Backing::Backing(Pages& pages, VirtualPages* virtual_pages, LabelTable& labels)
-    : source_(pages), virtual_pages_(virtual_pages), labels_(labels) {
+Backing::Backing(Pages& pages, VirtualPages* virtual_pages, size_t span, LabelTable& labels,
+                 Tally& parent)
+    : mapper(virtual_pages, parent), source_(pages), labels_(labels) {
   // Spare addresses let the pool grow in one piece after trims have left gaps.
-  for (size_t times = 4; virtual_pages_ != nullptr && times != 0 && range_.empty(); times /= 2) {
+  for (size_t times = span; mapper.source != nullptr && times != 0 && range_.empty(); times /= 2) {
     const size_t size =
         round_up(times * source_.total_bytes(), kGranule) + SlabZone::kSize + kGranule;
-    ++calls;
-    if (const Result<Address> start = virtual_pages_->reserve(size); start.ok()) {
+    ++mapper.calls;
+    if (const Result<Address> start = mapper.source->reserve(size); start.ok()) {
       range_ = {*start, *start + size};
       slab_zone_.end = *start + SlabZone::kSize;
       update_slab_zone();
     }
   }
   if (range_.empty()) {
-    virtual_pages_ = nullptr;
+    mapper.source = nullptr;
   }
 }
 
@@ -29,18 +30,18 @@ Backing::~Backing() {
   for (auto page = pages_.begin(); page != pages_.end();) {
     (void)release((page++)->first);
   }
-  if (virtual_pages_ != nullptr) {
-    (void)virtual_pages_->unreserve(range_);
+  if (mapper.source != nullptr) {
+    (void)mapper.source->unreserve(range_);
   }
 }
 
 std::vector<Range> Backing::gaps() const {
-  if (virtual_pages_ == nullptr) {
+  if (mapper.source == nullptr) {
     return {};
   }
   // A granule is left out, so that no block spans the edge of the zone.
   Address from = slab_zone_.end + kGranule;
-  size_t above = reserved_;
+  size_t above = reserved();
   auto entry = pages_.begin();
   for (; entry != pages_.end() && entry->first < from; ++entry) {
     above -= entry->second.size;
@@ -78,19 +79,11 @@ Error Backing::create_and_map(Range range, size_t page_size) {
   for (Address start = range.start; start < range.end; start += page_size) {
     Page& page = pages_[start];
     page.size = std::min(page_size, range.end - start);
-    ++calls;
-    const Result<PageHandle> handle = virtual_pages_->create(page.size);
-    MILLPOND_TRY(handle.error());
-    page.handle = *handle;
-    page.created = true;
-    reserved_ += page.size;
-    ++calls;
-    MILLPOND_TRY(virtual_pages_->map({start, start + page.size}, page.handle));
-    page.mapped = page.in_use = true;
+    MILLPOND_TRY(mapper.attach(start, page));
+    page.in_use = true;
     labels_.mark_backed({start, start + page.size}, true);
   }
-  ++calls;
-  return virtual_pages_->grant_access(range);
+  return mapper.grant_access(range);
 }
 
 Error Backing::add_pages(Range range, size_t page_size) {
@@ -101,7 +94,6 @@ Error Backing::add_pages(Range range, size_t page_size) {
   if (range.start < slab_zone_.end) {
     update_slab_zone();
   }
-  peak_reserved_ = std::max(peak_reserved_, reserved_);
   return error;
 }
 
@@ -110,7 +102,7 @@ void Backing::disuse(Range pages) {
        entry != pages_.end() && entry->first < pages.end; ++entry) {
     if (auto& [start, page] = *entry; std::exchange(page.in_use, false)) {
       labels_.mark_backed({start, start + page.size}, false);
-      if (virtual_pages_ == nullptr) {
+      if (mapper.source == nullptr) {
         labels_.mark_segment(start, false);
       }
     }
@@ -126,25 +118,24 @@ void Backing::abandon(Range range) {
 }
 
 Result<Address> Backing::allocate_plain(size_t size) {
-  ++calls;
+  ++mapper.calls;
   const Result<Address> start = source_.allocate_segment(size);
   if (start.ok()) {
-    reserved_ += size;
-    peak_reserved_ = std::max(peak_reserved_, reserved_);
+    mapper.tally.add(size);
   }
   return start;
 }
 
 Error Backing::free_plain(Range range) {
-  ++calls;
+  ++mapper.calls;
   MILLPOND_TRY(source_.free_segment(range));
-  reserved_ -= range.size();
+  mapper.tally.remove(range.size());
   return Error::Ok;
 }
 
 Result<Range> Backing::add_segment(size_t size) {
   // The record is made first, so that nothing can fail between the allocation and its entry.
-  std::map<Address, Page> holder{{0, {}}};
+  PageMap holder{{0, {}}};
   auto node = holder.extract(0);
   const Result<Address> start = allocate_plain(size);
   MILLPOND_TRY(start.error());
@@ -187,16 +178,7 @@ Error Backing::release(Address address) {
   if (!page.allocation.empty()) {
     MILLPOND_TRY(free_plain(page.allocation));
   }
-  if (page.mapped) {
-    ++calls;
-    MILLPOND_TRY(virtual_pages_->unmap({address, address + page.size}));
-    page.mapped = false;
-  }
-  if (page.created) {
-    ++calls;
-    MILLPOND_TRY(virtual_pages_->release(page.handle));
-    reserved_ -= page.size;
-  }
+  MILLPOND_TRY(mapper.detach(address, page));
   pages_.erase(entry);
   if (address < slab_zone_.end) {
     update_slab_zone();
@@ -211,7 +193,7 @@ Error Backing::release_unused(std::unique_lock<std::mutex>& lock, Fences& fences
     if (entry->second.in_use) {
       continue;
     }
-    if (virtual_pages_ != nullptr) {
+    if (mapper.source != nullptr) {
       MILLPOND_TRY(release(entry->first));
       continue;
     }
@@ -219,7 +201,7 @@ Error Backing::release_unused(std::unique_lock<std::mutex>& lock, Fences& fences
       break;
     }
     auto node = pages_.extract(entry);
-    ++calls;
+    ++mapper.calls;
     lock.unlock();
     const Error error = source_.free_segment(node.mapped().allocation);
     lock.lock();
@@ -227,7 +209,7 @@ Error Backing::release_unused(std::unique_lock<std::mutex>& lock, Fences& fences
       pages_.insert(std::move(node));
       return error;
     }
-    reserved_ -= node.mapped().allocation.size();
+    mapper.tally.remove(node.mapped().allocation.size());
   }
   return Error::Ok;
 }

@@ -8,7 +8,7 @@
 
 #include "pool/fences.h"
 #include "pool/labels.h"
-#include "pool/pages.h"
+#include "pool/mapper.h"
 #include "pool/slab_zone.h"
 
 namespace millpond::pool {
@@ -17,25 +17,19 @@ namespace millpond::pool {
 /// range; without, a page is a plain segment. The pool's mutex guards it.
 class alignas(64) Backing {
  public:
-  struct Page {
-    size_t size = 0;
-    PageHandle handle = 0;
-    /// The plain allocation around a segment.
-    Range allocation;
-    bool created = false;
-    bool mapped = false;
-    /// False for a page that is on its way back to the system.
-    bool in_use = false;
-  };
-
-  /// Falls back to plain segments if `virtual_pages` is null or refuses the address range.
-  Backing(Pages& pages, VirtualPages* virtual_pages, LabelTable& labels);
+  /// Reserves up to `span` times the device's bytes in addresses. Falls back to plain segments if
+  /// `virtual_pages` is null or refuses.
+  Backing(Pages& pages, VirtualPages* virtual_pages, size_t span, LabelTable& labels,
+          Tally& parent);
   ~Backing();
   Backing(const Backing&) = delete;
   Backing& operator=(const Backing&) = delete;
 
-  [[nodiscard]] VirtualPages* virtual_pages() const { return virtual_pages_; }
-  [[nodiscard]] const std::map<Address, Page>& pages() const { return pages_; }
+  [[nodiscard]] VirtualPages* virtual_pages() const { return mapper.source; }
+  [[nodiscard]] const PageMap& pages() const { return pages_; }
+  [[nodiscard]] PageMap& pages() { return pages_; }
+  /// Never changes. Empty without virtual memory.
+  [[nodiscard]] Range range() const { return range_; }
 
   [[nodiscard]] const SlabZone& slab_zone() const { return slab_zone_; }
 
@@ -68,12 +62,9 @@ class alignas(64) Backing {
   Result<Address> allocate_plain(size_t size);
   Error free_plain(Range range);
 
-  [[nodiscard]] size_t reserved() const { return reserved_; }
-  [[nodiscard]] size_t peak_reserved() const { return peak_reserved_; }
-  void reset_peak() { peak_reserved_ = reserved_; }
+  [[nodiscard]] size_t reserved() const { return mapper.tally.bytes(); }
 
-  /// Memory calls made so far.
-  uint64_t calls = 0;
+  Mapper mapper;
 
  private:
   Error create_and_map(Range range, size_t page_size);
@@ -82,13 +73,10 @@ class alignas(64) Backing {
   void update_slab_zone();
 
   Pages& source_;
-  VirtualPages* virtual_pages_;
   LabelTable& labels_;
   Range range_;
   SlabZone slab_zone_;
-  std::map<Address, Page> pages_;
-  size_t reserved_ = 0;
-  size_t peak_reserved_ = 0;
+  PageMap pages_;
 };
 
 }  // namespace millpond::pool

@@ -12,10 +12,6 @@ namespace {
 constexpr size_t kMaxPage = 32 * kMiB;
 constexpr size_t kPagesPerPool = 96;
 constexpr size_t kPagesPerLimit = 256;
-/// Lets one fence serve a batch of small stream-less frees.
-constexpr size_t kMinPool = 16 * kMiB;
-/// Growth this large first asks whether the device has it, rather than fill the device and fail.
-constexpr size_t kLargeGrowth = 256 * kMiB;
 
 // As divisors of peak live bytes: the pool grows freely to the first share over the peak. A
 // workload that keeps moving pages earns that share again, up to the second, each time it has
@@ -35,13 +31,11 @@ size_t Growth::largest_page(size_t limit) { return as_page(limit / kPagesPerLimi
 
 size_t Growth::page_size(size_t bytes, size_t request_size) const {
   const size_t page = as_page((state_.backing.reserved() + bytes) / kPagesPerPool);
-  const size_t limit = state_.options.limit;
+  const size_t limit = state_.commons.limit;
   return limit == kNoLimit ? page : std::min({page, largest_page(limit), as_page(request_size)});
 }
 
-size_t Growth::room() const {
-  return round_down(excess(state_.options.limit, state_.backing.reserved()), kGranule);
-}
+size_t Growth::room() const { return round_down(state_.room(), kGranule); }
 
 size_t Growth::peak_with(size_t size) const {
   return std::max(state_.gauge.peak(), state_.lanes.live_bytes() + size);
@@ -95,7 +89,8 @@ Error Growth::grow(Step step, size_t room, size_t request_size) {
   const size_t page = page_size(step.bytes, request_size);
   const bool plain = backing.virtual_pages() == nullptr;
   size_t bytes = plain ? std::max(step.bytes, page) : round_up(step.bytes, page);
-  bytes = std::min(std::max(bytes, excess(kMinPool, backing.reserved())), room);
+  const bool tagged = state_.options.tag != nullptr;
+  bytes = std::min(std::max(bytes, tagged ? 0 : excess(kMinPool, backing.reserved())), room);
   // Pinned memory is taken from every other program, and costs time by the byte.
   if (state_.options.pinned) {
     bytes = step.bytes;
@@ -111,7 +106,7 @@ Error Growth::grow(Step step, size_t room, size_t request_size) {
     added = *segment;
     segment_padding_ |= added.size() != bytes ? kCell : 0;
   } else {
-    MILLPOND_TRY(backing.add_pages(added, page));
+    MILLPOND_TRY(backing.add_pages(added, tagged ? kLargestFixedPage : page));
   }
   state_.update_seal_threshold();
 

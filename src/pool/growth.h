@@ -7,6 +7,11 @@
 
 namespace millpond::pool {
 
+/// Lets one fence serve a batch of small stream-less frees.
+inline constexpr size_t kMinPool = 16 * kMiB;
+/// Growth this large first asks whether the device has it, rather than fill the device and fail.
+inline constexpr size_t kLargeGrowth = 256 * kMiB;
+
 /// Decides when, where and in what pages a pool grows, and grows it. The pool's mutex guards it.
 class Growth {
  public:

@@ -46,7 +46,7 @@ void LiveGauge::extend(Account& account) {
     reclaim_all();
   }
   if (spare_ < need) {
-    peak_.store(peak() + need - spare_, std::memory_order_relaxed);
+    peak_.store(latest_peak() + need - spare_, std::memory_order_relaxed);
     spare_ = need;
   }
   const size_t surplus = (spare_ - need) / 3;
@@ -57,11 +57,26 @@ void LiveGauge::extend(Account& account) {
   }
 }
 
+void LiveGauge::restart() {
+  reclaim_all();
+  peak_.store(latest_peak() - spare_, std::memory_order_relaxed);
+  spare_ = 0;
+}
+
+void LiveGauge::set_outside(size_t bytes) {
+  if (bytes != outside_) {
+    const std::lock_guard guard(lock_);
+    earlier_peak_ = peak();
+    earlier_peak_with_outside_ = peak_with_outside();
+    outside_ = bytes;
+    restart();
+  }
+}
+
 void LiveGauge::reset_peak() {
   const std::lock_guard guard(lock_);
-  reclaim_all();
-  peak_.store(peak() - spare_, std::memory_order_relaxed);
-  spare_ = 0;
+  earlier_peak_ = earlier_peak_with_outside_ = 0;
+  restart();
 }
 
 }  // namespace millpond::pool

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <mutex>
@@ -45,9 +46,17 @@ class LiveGauge {
     Account* next_ = nullptr;
   };
 
-  [[nodiscard]] size_t peak() const { return peak_.load(std::memory_order_relaxed); }
+  // The pool's mutex guards these.
+  [[nodiscard]] size_t peak() const { return std::max(earlier_peak_, latest_peak()); }
 
-  /// Lowers the peak to the present sum.
+  /// Sets the live bytes that are in no account.
+  void set_outside(size_t bytes);
+  [[nodiscard]] size_t outside() const { return outside_; }
+  [[nodiscard]] size_t peak_with_outside() const {
+    return std::max(earlier_peak_with_outside_, latest_peak() + outside_);
+  }
+
+  /// Lowers both peaks to the present sums.
   void reset_peak();
 
  private:
@@ -55,13 +64,19 @@ class LiveGauge {
   void note_slack(Account& account);
   void enlist(Account& account);
   void reclaim_all();
+  void restart();
+  [[nodiscard]] size_t latest_peak() const { return peak_.load(std::memory_order_relaxed); }
 
   alignas(64) SpinLock lock_;
-  /// Always the sum of the allowances and `spare_`.
+  /// The peak since `outside_` last changed. Always the sum of the allowances and `spare_`.
   std::atomic<size_t> peak_{0};
   size_t spare_ = 0;
   /// Every account that may be under its allowance.
   Account* with_slack_ = nullptr;
+
+  size_t outside_ = 0;
+  size_t earlier_peak_ = 0;
+  size_t earlier_peak_with_outside_ = 0;
 };
 
 }  // namespace millpond::pool

@@ -19,6 +19,7 @@ bool is_settled(const Result<Address>& result) { return !result.ok() || *result 
 }  // namespace
 
 Result<Address> MissPath::serve(Request& request, PoolLock& lock) {
+  MILLPOND_TRY(state_.require_awake());
   request.lane->last_thread = this_thread();
   Result<Address> result = without_waiting(request, lock);
   if (is_settled(result) || is_hopeless(request)) {
@@ -54,8 +55,7 @@ bool MissPath::has_pending_memory(const Request& request) const {
 }
 
 bool MissPath::is_hopeless(const Request& request) const {
-  const size_t most =
-      std::min(state_.options.limit, state_.backing.reserved() + state_.pages.headroom());
+  const size_t most = state_.backing.reserved() + std::min(state_.room(), state_.pages.headroom());
   return state_.lanes.live_bytes() + request.size > most;
 }
 
@@ -227,7 +227,8 @@ Result<Address> MissPath::after_device(Request& request, PoolLock& lock) {
   }
   MILLPOND_TRY(reclaimer_.quiesce(lock));
   reclaimer_.collect(nullptr, Effort::kThorough);
-  if (const Result<Address> result = placer_.place(request); is_settled(result)) {
+  if (const Result<Address> result = placer_.place(request);
+      is_settled(result) || state_.commons.pages_stay) {
     return result;
   }
   // Idle segments can come back as one, and stale views may be what uses up the addresses.

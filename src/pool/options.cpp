@@ -76,15 +76,20 @@ Error read_limit(Options& options) {
   return Error::Ok;
 }
 
-Error read_switches(Options& options) {
-  if (const std::string text = setting("MILLPOND_VIRTUAL_MEMORY"); !text.empty()) {
+Error read_switch(const char* name, bool& value) {
+  if (const std::string text = setting(name); !text.empty()) {
     const std::optional<bool> on = parse_switch(text);
     if (!on) {
-      return fail(Error::InvalidArgument, "MILLPOND_VIRTUAL_MEMORY is \"%s\"; write 0 or 1",
-                  text.c_str());
+      return fail(Error::InvalidArgument, "%s is \"%s\"; write 0 or 1", name, text.c_str());
     }
-    options.virtual_memory = *on;
+    value = *on;
   }
+  return Error::Ok;
+}
+
+Error read_switches(Options& options) {
+  MILLPOND_TRY(read_switch("MILLPOND_VIRTUAL_MEMORY", options.virtual_memory));
+  MILLPOND_TRY(read_switch("MILLPOND_RDMA", options.rdma));
   if (const std::string text = setting("MILLPOND_DEBUG"); !text.empty()) {
     const std::optional<bool> on = text == "exact" ? true : parse_switch(text);
     if (!on) {

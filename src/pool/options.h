@@ -6,6 +6,8 @@
 
 #include <cstdint>
 
+#include "pool/tag_names.h"
+
 namespace millpond::pool {
 
 enum class DebugMode : uint8_t {
@@ -20,12 +22,15 @@ struct Options {
   Device device;
   /// The pool is of host memory pinned for the device's type, not of the device's own memory.
   bool pinned = false;
+  /// Null for a device's main pool.
+  TagName tag = nullptr;
   size_t limit = kNoLimit;
   bool virtual_memory = true;
+  bool rdma = false;
   DebugMode debug = DebugMode::kOff;
 };
 
-/// The options that MILLPOND_LIMIT, MILLPOND_VIRTUAL_MEMORY and MILLPOND_DEBUG give this device.
+/// The options that the environment gives this device.
 Result<Options> options_from_environment(Device device);
 
 }  // namespace millpond::pool

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <millpond/device.h>
 #include <millpond/result.h>
 
 #include <cstddef>
@@ -42,9 +43,19 @@ class VirtualPages {
   virtual Result<PageHandle> create(size_t size) = 0;
   virtual Error release(PageHandle page) = 0;
   virtual Error map(Range range, PageHandle page) = 0;
-  /// Makes a run of fresh mappings usable.
-  virtual Error grant_access(Range range) = 0;
+  /// Makes a run of mappings usable, by the device and its peers.
+  virtual Error grant_access(Range range, bool writable) = 0;
   virtual Error unmap(Range range) = 0;
+
+  /// Maps the memory behind a descriptor, which stays the caller's; or, if that is -1, new memory
+  /// whose descriptor it becomes. The memory lasts while it has a mapping or a descriptor.
+  virtual Error map_shared(Range range, int& descriptor) = 0;
+
+  /// Changes whom later grants cover.
+  virtual Error set_peer(DeviceIndex /*peer*/, bool /*has_access*/) { return Error::NotSupported; }
+  [[nodiscard]] virtual bool has_peer(DeviceIndex /*peer*/) const { return false; }
+  /// Makes later pages fit for a network card to reach.
+  virtual Error enable_rdma() { return Error::Ok; }
 
   /// The bytes will next be used through another address. A source that cannot really alias its
   /// pages gives these back, so that the two addresses together cost the memory of one.

@@ -41,8 +41,7 @@ size_t Placer::room_for(const Request& request) const {
 }
 
 bool Placer::can_use_view(const Request& request) const {
-  return state_.backing.virtual_pages() != nullptr && !wants_slot(request) &&
-         !request.views_refused;
+  return state_.moves_pages() && !wants_slot(request) && !request.views_refused;
 }
 
 void Placer::record(Request& request, Address address, size_t size, Ledger::Live::node_type entry) {
@@ -207,6 +206,7 @@ Error Placer::carry_out(const Decision& decision, Request& request) {
 }
 
 Result<Address> Placer::place(Request& request) {
+  MILLPOND_TRY(state_.require_awake());
   if (state_.options.debug != DebugMode::kOff) {
     return place_guarded(request);
   }
@@ -234,7 +234,7 @@ Result<Address> Placer::place(Request& request) {
 Result<Address> Placer::place_guarded(Request& request) {
   const size_t alignment = std::max(request.alignment, kMinAlignment);
   const size_t footprint = guards_.footprint(request.size, alignment);
-  if (footprint > excess(state_.options.limit, state_.backing.reserved())) {
+  if (footprint > state_.room()) {
     return Address{0};
   }
   Ledger::Live::node_type entry = Ledger::blank();

@@ -1,19 +1,23 @@
-// Bindings, arenas, statistics and limits.
+// The pool's start and end, bindings and arenas.
 
 #include "pool/pool.h"
 
-#include <algorithm>
-
 namespace millpond::pool {
 
-Pool::Pool(const Options& options, Pages& pages, VirtualPages* virtual_pages, Fences& fences)
-    : state_(options, pages, virtual_pages, fences),
+Pool::Pool(const Options& options, Pages& pages, VirtualPages* virtual_pages, Fences& fences,
+           Stash* stash, Pool* root)
+    : own_commons_{.limit = options.limit},
+      state_(options, pages, virtual_pages, fences,
+             root != nullptr ? root->own_commons_ : own_commons_),
       guards_(state_),
       graphs_(state_),
       ledger_(state_, guards_),
       reclaimer_(state_, guards_, graphs_, ledger_),
       placer_(state_, guards_, ledger_),
-      miss_path_(state_, ledger_, reclaimer_, placer_) {
+      miss_path_(state_, ledger_, reclaimer_, placer_),
+      sleeper_(state_, stash),
+      stash_(stash),
+      root_(root != nullptr ? root : this) {
   if (options.debug != DebugMode::kOff) {
     fallback_reason_ = "MILLPOND_DEBUG gives each block its own allocation";
   } else if (!options.virtual_memory) {
@@ -22,6 +26,12 @@ Pool::Pool(const Options& options, Pages& pages, VirtualPages* virtual_pages, Fe
     fallback_reason_ = "the driver has no usable virtual memory for this device";
   } else if (!uses_virtual_memory()) {
     fallback_reason_ = "an address reservation as large as the device was refused";
+  }
+}
+
+Pool::~Pool() {
+  for (Pool* pool = root_ == this ? next_.load() : nullptr; pool != nullptr;) {
+    delete std::exchange(pool, pool->next_.load());
   }
 }
 
@@ -105,105 +115,6 @@ void Pool::close_arena(Arena& arena) noexcept {
   });
 }
 
-PoolStats Pool::measure() {
-  PoolStats stats;
-  for (const auto& lane : state_.lanes.all()) {
-    const std::lock_guard guard(lane->lock);
-    stats.live_bytes += lane->account.live();
-    stats.allocations += lane->allocations.load(std::memory_order_relaxed);
-    stats.fence_calls += lane->timeline.calls;
-    if (lane->role == Lane::Role::kGraph) {
-      stats.graph_bytes += lane->heap.bytes();
-    } else {
-      stats.pending_bytes += lane->pending_bytes();
-    }
-  }
-  for (const auto& [address, record] : ledger_.freed()) {
-    const bool for_graph = record.has_living_home() || record.hold.waits_for_graphs();
-    (for_graph ? stats.graph_bytes : stats.pending_bytes) += record.size;
-  }
-  stats.reserved_bytes = state_.backing.reserved();
-  stats.peak_reserved_bytes = state_.backing.peak_reserved();
-  stats.peak_live_bytes = std::max(state_.gauge.peak(), stats.live_bytes);
-  stats.cached_bytes =
-      excess(stats.reserved_bytes, stats.live_bytes + stats.pending_bytes + stats.graph_bytes);
-  stats.limit_bytes = state_.options.limit;
-  stats.memory_calls = state_.backing.calls;
-  return stats;
-}
-
-Result<PoolStats> Pool::stats() noexcept {
-  return locked([&](PoolLock&) -> Result<PoolStats> {
-    // The figures are true without this, only staler.
-    (void)catch_host_exhaustion([&] {
-      reclaimer_.refresh();
-      return Error::Ok;
-    });
-    return measure();
-  });
-}
-
-Error Pool::reset_peaks() noexcept {
-  return locked([&](PoolLock&) {
-    state_.gauge.reset_peak();
-    state_.backing.reset_peak();
-    return Error::Ok;
-  });
-}
-
-Error Pool::trim(PoolLock& lock) {
-  if (state_.health.load(std::memory_order_relaxed) != Health::kGood) {
-    return state_.fences.halt_reason();
-  }
-  MILLPOND_TRY(reclaimer_.quiesce(lock));
-  reclaimer_.collect(nullptr, Reclaimer::Effort::kThorough);
-  state_.views.forget_history();
-  return reclaimer_.release_idle_pages(lock);
-}
-
-Error Pool::trim() noexcept {
-  return locked([&](PoolLock& lock) { return trim(lock); });
-}
-
-Error Pool::set_limit(size_t limit) noexcept {
-  return locked([&](PoolLock& lock) {
-    const auto& pages = state_.backing.pages();
-    const auto is_coarse = [&](const auto& page) {
-      return page.second.size > Growth::largest_page(limit);
-    };
-    if (state_.backing.reserved() > limit) {
-      MILLPOND_TRY(trim(lock));
-    } else if (uses_virtual_memory() && std::any_of(pages.begin(), pages.end(), is_coarse)) {
-      // Only whole pages move, so a tight limit needs fine ones.
-      reclaimer_.collect(nullptr, Reclaimer::Effort::kThorough);
-      MILLPOND_TRY(reclaimer_.release_idle_pages(lock));
-    }
-    if (state_.backing.reserved() > limit) {
-      return fail(Error::InvalidState,
-                  "cannot lower the limit to %s: %s stay reserved for %s that are live",
-                  SizeText(limit).c_str(), SizeText(state_.backing.reserved()).c_str(),
-                  SizeText(state_.lanes.live_bytes()).c_str());
-    }
-    state_.options.limit = limit;
-    return Error::Ok;
-  });
-}
-
-Error Pool::shrink_cache(size_t limit) noexcept {
-  return locked([&](PoolLock& lock) {
-    const auto cached = [&] {
-      return excess(state_.backing.reserved(), state_.lanes.live_bytes());
-    };
-    if (cached() <= limit || state_.fences.knows_of_capture() ||
-        state_.health.load() != Health::kGood) {
-      return Error::Ok;
-    }
-    MILLPOND_TRY(reclaimer_.quiesce(lock));
-    reclaimer_.collect(nullptr, Reclaimer::Effort::kThorough);
-    return reclaimer_.release_idle_pages(lock, excess(cached(), limit));
-  });
-}
-
 Error Pool::set_out_of_memory_handler(OutOfMemoryHandler handler, void* context) noexcept {
   return locked([&](PoolLock&) {
     handler_ = handler;
@@ -214,7 +125,7 @@ Error Pool::set_out_of_memory_handler(OutOfMemoryHandler handler, void* context)
 
 bool Pool::may_own(const void* pointer) noexcept {
   const Address address = to_address(pointer);
-  return state_.labels.find(address).kind() != Label::kNone ||
+  return state_.labels.find(address).kind() != Label::kNone || tagged_pool_at(address) != nullptr ||
          locked([&](PoolLock&) {
            return ledger_.live().contains(address) ? Error::Ok : Error::NotFound;
          }) == Error::Ok;
@@ -242,14 +153,18 @@ void Pool::report_leaks() noexcept {
 
 void Pool::lock_all() noexcept {
   state_.mutex.lock();
-  for (const auto& lane : state_.lanes.all()) {
-    lane->lock.lock();
+  for (Pool* pool = this; pool != nullptr; pool = pool->next_.load()) {
+    for (const auto& lane : pool->state_.lanes.all()) {
+      lane->lock.lock();
+    }
   }
 }
 
 void Pool::unlock_all() noexcept {
-  for (const auto& lane : state_.lanes.all()) {
-    lane->lock.unlock();
+  for (Pool* pool = this; pool != nullptr; pool = pool->next_.load()) {
+    for (const auto& lane : pool->state_.lanes.all()) {
+      lane->lock.unlock();
+    }
   }
   state_.mutex.unlock();
 }

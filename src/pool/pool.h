@@ -2,20 +2,37 @@
 
 #include <millpond/pool.h>
 
+#include <functional>
 #include <memory>
 #include <mutex>
 
 #include "core/failure.h"
 #include "pool/miss_path.h"
+#include "pool/sleeper.h"
 
 namespace millpond::pool {
 
+class Pool;
+
+/// A region, and the pool that its calls go to.
+struct RegionHandle {
+  Pool* pool = nullptr;
+  Region* region = nullptr;
+};
+
 /// A stream-ordered pool over one source of pages and one of fences, which outlive it. Thread-safe,
 /// and no call throws. The calls that hit are inline here; each has one way into the slow path.
+///
+/// Each tag has a pool of its own, which the device's main pool makes, and passes calls on to from
+/// its slow path. Callers see only the main pool, whose figures and limit cover them all.
 class Pool {
  public:
-  /// Throws std::bad_alloc.
-  Pool(const Options& options, Pages& pages, VirtualPages* virtual_pages, Fences& fences);
+  /// Tags need `stash`; `root` is for their pools. Throws std::bad_alloc.
+  Pool(const Options& options, Pages& pages, VirtualPages* virtual_pages, Fences& fences,
+       Stash* stash = nullptr, Pool* root = nullptr);
+  ~Pool();
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
 
   // With no stream.
   Result<void*> allocate(size_t size, size_t alignment) noexcept;
@@ -37,6 +54,19 @@ class Pool {
   Error attach(const std::shared_ptr<Arena>& arena, StreamHandle stream) noexcept;
   void close_arena(Arena& arena) noexcept;
 
+  /// A `tagged` region belongs to the calling thread's tag, if it has one.
+  Result<RegionHandle> open_region(size_t capacity, bool tagged) noexcept;
+  Error resize_region(Region& region, size_t size) noexcept;
+  Error share_region(Region& region, size_t size, int& descriptor, bool writable) noexcept;
+  Error close_region(Region& region) noexcept;
+
+  Error sleep(TagName name, bool keep) noexcept;
+  Error wake(TagName name) noexcept;
+  Result<PoolStats> tag_stats(TagName name) noexcept;
+
+  Error enable_peer_access(DeviceIndex peer) noexcept;
+  Error enable_rdma() noexcept;
+
   Result<PoolStats> stats() noexcept;
   Error reset_peaks() noexcept;
   Error trim() noexcept;
@@ -45,11 +75,13 @@ class Pool {
   Error shrink_cache(size_t limit) noexcept;
   Error set_out_of_memory_handler(OutOfMemoryHandler handler, void* context) noexcept;
 
-  /// Whether the range starts in this pool; an error if it then runs past the end of its block.
-  Result<bool> check_range(Range range) noexcept;
+  /// Whether the range starts in this pool; an error if it then runs past the end of its block,
+  /// or may not be touched that way now.
+  Result<bool> check_range(Range range, bool writes) noexcept;
 
   /// Whether `pointer` could be one of this pool's live blocks, and no other pool's.
   bool may_own(const void* pointer) noexcept;
+  [[nodiscard]] Device device() const { return state_.options.device; }
   [[nodiscard]] bool uses_virtual_memory() const {
     return state_.backing.virtual_pages() != nullptr;
   }
@@ -75,7 +107,8 @@ class Pool {
   Result<void*> allocate_slowly(size_t size, size_t alignment, StreamHandle stream) noexcept;
   Result<Address> serve(size_t size, size_t alignment, StreamHandle stream);
   Result<LaneVisit> visit(StreamHandle stream, const StreamState& seen);
-  bool handler_wants_retry(size_t size, uint32_t retries);
+  bool handler_wants_retry(size_t size, uint32_t retries, PoolLock& lock);
+  Result<void*> allocate_tagged(size_t size, size_t alignment, StreamHandle stream) noexcept;
 
   Error deallocate_slowly(Address address, StreamHandle stream) noexcept;
   Error free_on_stream(Address address, StreamHandle stream, bool& may_quarantine);
@@ -95,9 +128,42 @@ class Pool {
   }
   Result<bool> check_slot_range(Range range);
   Result<bool> check_recorded_range(Range range);
-  PoolStats measure();
-  Error trim(PoolLock& lock);
+  Result<bool> check_block_range(Range range);
+  Result<bool> check_region_range(Range range, bool writes);
+  /// Null unless this is the main pool and one of its tags has the address. Takes no lock.
+  [[nodiscard]] Pool* tagged_pool_at(Address address) const noexcept;
+  Error recount_after(Error outcome) noexcept;
 
+  // The rest need the mutex.
+  Error require_virtual_memory(const char* feature) const;
+  Result<Pool*> pool_of_tag(TagName name);
+  Result<Pool*> pool_for_this_thread();
+  Error fall_asleep(bool keep, PoolLock& lock);
+  Error reap_regions();
+  Error grant_access_again();
+  Error validate_own();
+
+  [[nodiscard]] size_t live_bytes() const;
+  [[nodiscard]] size_t device_live_bytes() const;
+  /// Tells the gauges of a change to the live bytes of a tag or a region.
+  void recount();
+  void refresh() noexcept;
+  PoolStats measure();
+  PoolStats measure_device();
+
+  Error trim_own(PoolLock& lock);
+  Error trim_all(PoolLock& lock);
+  /// Gives up idle pages of the main pool, without waiting, before something else grows by `size`.
+  void give_way(size_t size, PoolLock& lock);
+  [[nodiscard]] bool could_fit(size_t size) const;
+  /// Whether trimming the device's other pools for a request of `size` gave anything back.
+  bool trim_others(const Pool* except, size_t size, PoolLock& lock);
+  /// Runs `attempt`, which reserves `size()` more bytes, within the limit; and again after ever
+  /// dearer ways of making room.
+  Error with_room(PoolLock& lock, const std::function<size_t()>& size,
+                  const std::function<Error()>& attempt);
+
+  Commons own_commons_;
   State state_;
   Guards guards_;
   Graphs graphs_;
@@ -105,6 +171,11 @@ class Pool {
   Reclaimer reclaimer_;
   Placer placer_;
   MissPath miss_path_;
+  Sleeper sleeper_;
+  Stash* stash_;
+  Pool* root_;
+  /// Chains the main pool and its tags' pools. Only ever grows, so it is read with no lock.
+  std::atomic<Pool*> next_{nullptr};
   const char* fallback_reason_ = "";
   OutOfMemoryHandler handler_ = nullptr;
   void* handler_context_ = nullptr;
@@ -113,7 +184,8 @@ class Pool {
 };
 
 inline bool Pool::is_ordinary(size_t& size, size_t alignment) const {
-  if (size - 1 >= kMaxBlock || state_.health.load(std::memory_order_relaxed) != Health::kGood) {
+  if (size - 1 >= kMaxBlock || state_.health.load(std::memory_order_relaxed) != Health::kGood ||
+      current_tag() != nullptr) {
     return false;
   }
   if (alignment != kMinAlignment) [[unlikely]] {

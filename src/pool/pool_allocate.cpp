@@ -101,21 +101,20 @@ Result<Address> Pool::serve(size_t size, size_t alignment, StreamHandle stream) 
 }
 
 // Leaves the breakdown as the thread's last failure, whatever the handler does.
-bool Pool::handler_wants_retry(size_t size, uint32_t retries) {
-  PoolLock lock(state_.mutex);
-  const OutOfMemoryReport report{state_.options.device, size, state_.pages.free_bytes(), measure(),
-                                 retries};
-  const OutOfMemoryHandler handler = in_handler ? nullptr : handler_;
-  void* context = handler_context_;
-  lock.unlock();
-
+bool Pool::handler_wants_retry(size_t size, uint32_t retries, PoolLock& lock) {
+  const OutOfMemoryReport report{state_.options.device, size, state_.pages.free_bytes(),
+                                 measure_device(), retries};
+  const OutOfMemoryHandler handler = in_handler ? nullptr : root_->handler_;
+  void* context = root_->handler_context_;
   (void)out_of_memory(report, state_.options.pinned);
   if (handler == nullptr) {
     return false;
   }
+  lock.unlock();
   in_handler = true;
   const bool retry = handler(report, context);
   in_handler = false;
+  lock.lock();
   (void)out_of_memory(report, state_.options.pinned);
   return retry;
 }
@@ -125,7 +124,11 @@ Result<void*> Pool::allocate_slowly(size_t size, size_t alignment, StreamHandle 
     return fail(Error::InvalidArgument, "alignment %zu is not a power of two up to 2 MiB",
                 alignment);
   }
-  for (uint32_t retries = 0;; ++retries) {
+  if (current_tag() != nullptr && root_ == this && uses_virtual_memory()) {
+    return allocate_tagged(size, alignment, stream);
+  }
+  bool others_were_trimmed = false;
+  for (uint32_t retries = 0;;) {
     if (state_.health.load(std::memory_order_relaxed) != Health::kGood) {
       return state_.fences.halt_reason();
     }
@@ -145,9 +148,13 @@ Result<void*> Pool::allocate_slowly(size_t size, size_t alignment, StreamHandle 
       return state_.fences.halt_reason();
     }
     MILLPOND_TRY(block.error());
-    if (!handler_wants_retry(size, retries)) {
-      return Error::MemoryAllocationFailed;
-    }
+    MILLPOND_TRY(locked([&](PoolLock& lock) {
+      others_were_trimmed =
+          !others_were_trimmed && size <= kMaxBlock && trim_others(this, size, lock);
+      return others_were_trimmed || handler_wants_retry(size, retries++, lock)
+                 ? Error::Ok
+                 : Error::MemoryAllocationFailed;
+    }));
   }
 }
 

@@ -163,6 +163,9 @@ Error Pool::deallocate(void* pointer) noexcept {
   if (pointer == nullptr || state_.health.load(std::memory_order_relaxed) == Health::kForked) {
     return Error::Ok;
   }
+  if (Pool* tagged = tagged_pool_at(to_address(pointer))) [[unlikely]] {
+    return tagged->recount_after(tagged->deallocate(pointer));
+  }
   return catch_host_exhaustion(
       [&] { return free_on_lane(to_address(pointer), state_.lanes.quarantine(), nullptr); });
 }
@@ -190,6 +193,9 @@ Error Pool::free_on_stream(Address address, StreamHandle stream, bool& may_quara
 }
 
 Error Pool::deallocate_slowly(Address address, StreamHandle stream) noexcept {
+  if (Pool* tagged = tagged_pool_at(address)) {
+    return tagged->recount_after(tagged->deallocate(to_pointer(address), stream));
+  }
   // The caller cannot act on a failed free, so a passing fault gets a second try, and after that
   // the quarantine serves, unless a graph may be using the block.
   Error error = Error::Ok;
@@ -213,6 +219,9 @@ Error Pool::declare_use(void* pointer, StreamHandle stream) noexcept {
   }
   if (pointer == nullptr) {
     return Error::Ok;
+  }
+  if (Pool* tagged = tagged_pool_at(to_address(pointer))) {
+    return tagged->declare_use(pointer, stream);
   }
   return catch_host_exhaustion([&] {
     StreamState seen;

@@ -52,7 +52,36 @@ Result<bool> Pool::check_recorded_range(Range range) {
   });
 }
 
-Result<bool> Pool::check_range(Range range) noexcept {
+Result<bool> Pool::check_region_range(Range range, bool writes) {
+  return locked([&](PoolLock&) -> Result<bool> {
+    for (const Pool* pool = this; pool != nullptr; pool = pool->next_.load()) {
+      if (const Region* region = pool->state_.regions.find(range.start)) {
+        MILLPOND_TRY(pool->state_.require_awake());
+        if (writes && !region->writable) {
+          return fail(Error::InvalidArgument, "cannot copy to %p: that buffer is read-only",
+                      to_pointer(range.start));
+        }
+        return fits(range, region->range.start + region->size);
+      }
+    }
+    return false;
+  });
+}
+
+Result<bool> Pool::check_range(Range range, bool writes) noexcept {
+  const Result<bool> found = check_block_range(range);
+  if (!found.ok() || *found || !state_.commons.has_more_than_blocks.load()) [[likely]] {
+    return found;
+  }
+  if (Pool* tagged = tagged_pool_at(range.start)) {
+    MILLPOND_TRY(tagged->state_.require_awake());
+    return tagged->state_.labels.is_backed(range.start) ? tagged->check_block_range(range)
+                                                        : not_in_a_block(range);
+  }
+  return check_region_range(range, writes);
+}
+
+Result<bool> Pool::check_block_range(Range range) {
   const LabelTable& labels = state_.labels;
   if (!labels.is_backed(range.start)) {
     return check_recorded_range(range);

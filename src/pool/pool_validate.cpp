@@ -83,43 +83,58 @@ void count_record(const Record& record, Totals& totals) {
 
 }  // namespace
 
+Error Pool::validate_own() {
+  Totals expected;
+  for (const auto& lane : state_.lanes.all()) {
+    MILLPOND_TRY(lane->heap.validate());
+    MILLPOND_TRY(lane->slabs.validate());
+    if (lane->role == Lane::Role::kSpare && lane->heap.bytes() + lane->strays.size() != 0) {
+      return broken("a recycled lane holds memory", 0);
+    }
+    expected.live += lane->account.live();
+    expected.free += lane->heap.bytes();
+    expected.slots_away += lane->strays.size();
+  }
+  size_t guarded = guards_.retired_bytes();
+  const auto count = [&](const Record& record) {
+    count_record(record, expected);
+    guarded += record.guarded.empty() ? 0 : record.guarded.front().allocation.size();
+  };
+  for (const auto& [address, record] : ledger_.live()) {
+    expected.live -= record.size;
+    count(record);
+  }
+  for (const auto& [address, record] : ledger_.freed()) {
+    count(record);
+  }
+
+  const Result<Totals> found = walk_pages(state_);
+  MILLPOND_TRY(found.error());
+  if (*found != expected) {
+    return broken("the labels disagree with the lanes and the ledger", 0);
+  }
+  size_t reserved = guarded;
+  for (const auto& [start, page] : state_.backing.pages()) {
+    reserved += page.created ? page.size : page.allocation.size();
+  }
+  for (const auto& [start, region] : state_.regions.all()) {
+    for (const auto& [address, page] : region.pages) {
+      reserved += page.created || (page.shared && page.mapped) ? page.size : 0;
+    }
+  }
+  return reserved == state_.reserved.bytes() ? Error::Ok
+                                             : broken("the reserved figure is wrong", 0);
+}
+
 Error Pool::validate() noexcept {
   return locked([&](PoolLock&) {
-    Totals expected;
-    for (const auto& lane : state_.lanes.all()) {
-      MILLPOND_TRY(lane->heap.validate());
-      MILLPOND_TRY(lane->slabs.validate());
-      if (lane->role == Lane::Role::kSpare && lane->heap.bytes() + lane->strays.size() != 0) {
-        return broken("a recycled lane holds memory", 0);
-      }
-      expected.live += lane->account.live();
-      expected.free += lane->heap.bytes();
-      expected.slots_away += lane->strays.size();
+    size_t reserved = 0;
+    for (Pool* pool = this; pool != nullptr; pool = pool->next_.load()) {
+      MILLPOND_TRY(pool->validate_own());
+      reserved += pool->state_.reserved.bytes();
     }
-    size_t guarded = guards_.retired_bytes();
-    const auto count = [&](const Record& record) {
-      count_record(record, expected);
-      guarded += record.guarded.empty() ? 0 : record.guarded.front().allocation.size();
-    };
-    for (const auto& [address, record] : ledger_.live()) {
-      expected.live -= record.size;
-      count(record);
-    }
-    for (const auto& [address, record] : ledger_.freed()) {
-      count(record);
-    }
-
-    const Result<Totals> found = walk_pages(state_);
-    MILLPOND_TRY(found.error());
-    if (*found != expected) {
-      return broken("the labels disagree with the lanes and the ledger", 0);
-    }
-    size_t reserved = guarded;
-    for (const auto& [start, page] : state_.backing.pages()) {
-      reserved += page.created ? page.size : page.allocation.size();
-    }
-    if (reserved != state_.backing.reserved() || reserved > state_.options.limit) {
-      return broken("the reserved figure is wrong, or past the limit", 0);
+    if (reserved != state_.commons.reserved.bytes() || reserved > state_.commons.limit) {
+      return broken("the device's reserved figure is wrong, or past the limit", 0);
     }
     return Error::Ok;
   });

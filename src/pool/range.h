@@ -16,6 +16,8 @@ using Epoch = uint64_t;
 inline constexpr size_t kCell = 8 * kKiB;
 /// Pages start and end on granules.
 inline constexpr size_t kGranule = 2 * kMiB;
+/// For pages that never move. The driver's cost is per page, but a page can only go back whole.
+inline constexpr size_t kLargestFixedPage = 256 * kMiB;
 inline constexpr size_t kMinAlignment = 256;
 inline constexpr size_t kMaxAlignment = kGranule;
 /// Past any device, and small enough that no sum of sizes overflows.

@@ -183,6 +183,19 @@ bool Reclaimer::wait_for(FencePoint point, PoolLock& lock) {
   return error == Error::Ok;
 }
 
+Error Reclaimer::wait_for_device(PoolLock& lock, const char* action) {
+  Lane& quarantine = state_.lanes.quarantine();
+  std::unique_lock guard(quarantine.lock);
+  const FencePoint device{&quarantine, quarantine.timeline.stamp()};
+  if (const Error error = quarantine.timeline.seal(nullptr); error != Error::Ok) {
+    return fail_in_driver(error, last_driver_error(), "cannot %s: %s", action,
+                          last_error_message());
+  }
+  quarantine.unfenced_bytes = 0;
+  guard.unlock();
+  return wait_for(device, lock) ? Error::Ok : last_error();
+}
+
 Error Reclaimer::quiesce(PoolLock& lock) {
   graphs_.release_unused();
   std::vector<FencePoint> sealed;
@@ -201,18 +214,11 @@ Error Reclaimer::quiesce(PoolLock& lock) {
     }
   }
 
-  Lane& quarantine = state_.lanes.quarantine();
   if (!unsealed.empty()) {
-    std::unique_lock guard(quarantine.lock);
-    const FencePoint device{&quarantine, quarantine.timeline.stamp()};
-    if (const Error error = quarantine.timeline.seal(nullptr); error != Error::Ok) {
+    if (const Error error = wait_for_device(lock, "wait for the device"); error != Error::Ok) {
       // A capture may have been announced since the check above.
-      return state_.fences.knows_of_capture() ? Error::Ok : error;
-    }
-    quarantine.unfenced_bytes = 0;
-    guard.unlock();
-    if (!wait_for(device, lock)) {
-      return last_error();
+      return error == Error::InvalidState && state_.health.load() == Health::kGood ? Error::Ok
+                                                                                   : error;
     }
     for (const FencePoint point : unsealed) {
       const std::lock_guard each(point.lane->lock);
@@ -233,8 +239,9 @@ Error Reclaimer::take_idle_pages(size_t enough) {
   std::vector<Range> idle;
   std::vector<Heap::Index> blocks;
   shared.heap.for_each(0, [&](Heap::Index index) {
-    if (const Range pages = state_.backing.whole_pages_in(shared.heap[index]);
+    if (Range pages = state_.backing.whole_pages_in(shared.heap[index]);
         !pages.empty() && enough != 0) {
+      pages = state_.backing.pages_around({pages.end - std::min(enough, pages.size()), pages.end});
       enough = excess(enough, pages.size());
       idle.push_back(pages);
       blocks.push_back(index);

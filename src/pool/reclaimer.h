@@ -36,6 +36,9 @@ class Reclaimer {
   /// Blocks until `point` is complete. False if it has no event, or the wait fails.
   bool wait_for(FencePoint point, PoolLock& lock);
 
+  /// Blocks until all work queued so far has ended. During a known capture, fails to do `action`.
+  Error wait_for_device(PoolLock& lock, const char* action);
+
   /// Blocks until all memory freed so far is idle; during a known capture, all that has an event.
   Error quiesce(PoolLock& lock);
 

@@ -100,19 +100,18 @@ Error Views::map(View& view, std::span<const Range> runs) {
     }
   }
   VirtualPages& pages = *backing_.virtual_pages();
-  ++backing_.calls;
+  ++backing_.mapper.calls;
   const Result<Address> start = pages.reserve(size);
   MILLPOND_TRY(start.error());
   view.range = {*start, *start + size};
   for (View::Alias& alias : view.aliases) {
     alias.address += *start;
-    ++backing_.calls;
+    ++backing_.mapper.calls;
     MILLPOND_TRY(pages.map({alias.address, alias.address + alias.home.size()},
                            backing_.pages().at(alias.home.start).handle));
     alias.mapped = true;
   }
-  ++backing_.calls;
-  MILLPOND_TRY(pages.grant_access(view.range));
+  MILLPOND_TRY(backing_.mapper.grant_access(view.range));
   view.runs.assign(runs.begin(), runs.end());
   bytes_mapped_ += size;
   return Error::Ok;
@@ -146,7 +145,7 @@ void Views::retire(View& view) {
 
 Error Views::unmap(View::Alias& alias) {
   if (alias.mapped) {
-    ++backing_.calls;
+    ++backing_.mapper.calls;
     MILLPOND_TRY(
         backing_.virtual_pages()->unmap({alias.address, alias.address + alias.home.size()}));
     alias.mapped = false;
@@ -159,7 +158,7 @@ Error Views::destroy(std::list<View>::iterator view) {
     MILLPOND_TRY(unmap(alias));
   }
   if (!view->range.empty()) {
-    ++backing_.calls;
+    ++backing_.mapper.calls;
     MILLPOND_TRY(backing_.virtual_pages()->unreserve(view->range));
   }
   views_.erase(view);
@@ -182,6 +181,18 @@ Error Views::clear() {
     retire(*cached_.back());
   }
   return destroy_retired();
+}
+
+Error Views::grant_access_again() {
+  for (const View& view : views_) {
+    for (const View::Alias& alias : view.aliases) {
+      if (alias.mapped) {
+        MILLPOND_TRY(
+            backing_.mapper.grant_access({alias.address, alias.address + alias.home.size()}));
+      }
+    }
+  }
+  return Error::Ok;
 }
 
 Error Views::unmap_aliases(std::vector<Range> idle) {

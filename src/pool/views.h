@@ -61,6 +61,8 @@ class Views {
   /// After `clear`, unmaps every alias of the pages in `idle`.
   Error unmap_aliases(std::vector<Range> idle);
 
+  Error grant_access_again();
+
   void forget_history() { bytes_mapped_ = 0; }
   /// Bytes mapped into views since `forget_history`.
   [[nodiscard]] size_t bytes_mapped() const { return bytes_mapped_; }

@@ -64,6 +64,41 @@ Result<pool::Pool*> runtime::built_in_pool(Device device) noexcept {
   return device.is_cpu() ? cpu::cpu_pool(device.index()) : no_such_type(device.type());
 }
 
+Result<Device> runtime::resolve_device(Device device) noexcept {
+#if MILLPOND_HAS_CUDA
+  if (device.type() == DeviceType::CUDA) {
+    const Result<DeviceIndex> index = cuda::resolve_index(device.index());
+    MILLPOND_TRY(index.error());
+    return Device(DeviceType::CUDA, *index);
+  }
+#endif
+  MILLPOND_TRY(built_in_pool(device).error());
+  return Device(DeviceType::CPU, 0);
+}
+
+Result<runtime::Uuid> runtime::uuid_of([[maybe_unused]] Device resolved) noexcept {
+#if MILLPOND_HAS_CUDA
+  if (resolved.type() == DeviceType::CUDA) {
+    return cuda::cuda_uuid(resolved.index());
+  }
+#endif
+  return Uuid{};
+}
+
+Result<Device> runtime::device_with_uuid(DeviceType type, const Uuid& uuid) noexcept {
+  const DeviceIndex count = device_count(type);
+  for (DeviceIndex index = 0; index < count; ++index) {
+    const Result<Uuid> each = uuid_of({type, index});
+    MILLPOND_TRY(each.error());
+    if (*each == uuid) {
+      return Device(type, index);
+    }
+  }
+  return count == 0
+             ? last_error()
+             : fail(Error::NotFound, "the memory is on a device that this process cannot see");
+}
+
 Result<DeviceIndex> runtime::current_index([[maybe_unused]] DeviceType type) noexcept {
 #if MILLPOND_HAS_CUDA
   if (type == DeviceType::CUDA && cuda::cuda_device_count() != 0) {

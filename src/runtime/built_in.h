@@ -5,6 +5,8 @@
 #include <millpond/device_allocator.h>
 #include <millpond/device_info.h>
 
+#include <array>
+
 #include "pool/pool.h"
 
 namespace millpond::runtime {
@@ -14,6 +16,21 @@ DeviceAllocator* built_in_allocator(DeviceType type) noexcept;
 
 /// Checks the device, and starts its pool if need be.
 Result<pool::Pool*> built_in_pool(Device device) noexcept;
+
+template <typename Call>
+auto with_pool(Device device, Call call) -> decltype(call(std::declval<pool::Pool&>())) {
+  const Result<pool::Pool*> pool = built_in_pool(device);
+  MILLPOND_TRY(pool.error());
+  return call(**pool);
+}
+
+/// Checks the device, and resolves an index of -1, without starting its pool.
+Result<Device> resolve_device(Device device) noexcept;
+
+/// Names a device across processes. All zero for the CPU.
+using Uuid = std::array<uint8_t, 16>;
+Result<Uuid> uuid_of(Device resolved) noexcept;
+Result<Device> device_with_uuid(DeviceType type, const Uuid& uuid) noexcept;
 
 /// The calling thread's current device of this type; 0 where there is no such notion.
 Result<DeviceIndex> current_index(DeviceType type) noexcept;

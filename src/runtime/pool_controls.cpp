@@ -4,16 +4,8 @@
 #include "runtime/introspection.h"
 
 namespace millpond {
-namespace {
 
-template <typename Call>
-auto with_pool(Device device, Call call) -> decltype(call(std::declval<pool::Pool&>())) {
-  const Result<pool::Pool*> pool = runtime::built_in_pool(device);
-  MILLPOND_TRY(pool.error());
-  return call(**pool);
-}
-
-}  // namespace
+using runtime::with_pool;
 
 Result<PoolStats> pool_stats(Device device) noexcept {
   return with_pool(device, [](pool::Pool& pool) { return pool.stats(); });
@@ -35,6 +27,21 @@ Error set_memory_limit(Device device, size_t limit_bytes) noexcept {
 Error set_out_of_memory_handler(Device device, OutOfMemoryHandler handler, void* context) noexcept {
   return with_pool(
       device, [&](pool::Pool& pool) { return pool.set_out_of_memory_handler(handler, context); });
+}
+
+Error enable_peer_access(Device device, Device peer) noexcept {
+  return with_pool(device, [&](pool::Pool& pool) {
+    const Result<Device> resolved = runtime::resolve_device(peer);
+    MILLPOND_TRY(resolved.error());
+    if (device.is_cpu() || peer.is_cpu()) {
+      return fail(Error::NotSupported, "peer access is between two CUDA devices");
+    }
+    return pool.enable_peer_access(resolved->index());
+  });
+}
+
+Error enable_rdma(Device device) noexcept {
+  return with_pool(device, [](pool::Pool& pool) { return pool.enable_rdma(); });
 }
 
 Error validate_pool(Device device) noexcept {

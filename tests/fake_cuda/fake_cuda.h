@@ -22,6 +22,7 @@ namespace fake_cuda {
 
 /// Without a call to `configure`, each field comes from the variable named beside it.
 struct Config {
+  /// Devices 0 to 3 can be peers of each other, and so on.
   int device_count = 1;                    // FAKE_CUDA_DEVICE_COUNT
   size_t device_bytes = size_t{16} << 30;  // FAKE_CUDA_DEVICE_BYTES
   bool virtual_memory = true;              // FAKE_CUDA_VIRTUAL_MEMORY (0 or 1)
@@ -95,6 +96,9 @@ struct Extent {
   size_t bytes = 0;
 };
 std::vector<Extent> physical_extents(Range range);
+
+/// Whether all of the range is mapped to memory that was created for GPUDirect RDMA.
+bool is_fit_for_rdma(Range range);
 
 // Calls and faults. A name has no version suffix, as in "cuMemAlloc"; null means every call.
 // cuGetProcAddress and cuGetErrorName neither count nor fail, and nor do these controls.

@@ -22,7 +22,8 @@ class PaperPages final : public Pages, public VirtualPages {
   Result<PageHandle> create(size_t /*size*/) override { return PageHandle{1}; }
   Error release(PageHandle /*page*/) override { return Error::Ok; }
   Error map(Range /*range*/, PageHandle /*page*/) override { return Error::Ok; }
-  Error grant_access(Range /*range*/) override { return Error::Ok; }
+  Error grant_access(Range /*range*/, bool /*writable*/) override { return Error::Ok; }
+  Error map_shared(Range /*range*/, int& /*descriptor*/) override { return Error::NotSupported; }
   Error unmap(Range /*range*/) override { return Error::Ok; }
 
  private:

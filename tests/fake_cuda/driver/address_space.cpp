@@ -58,13 +58,31 @@ Memory::~Memory() {
   space().bytes_by_device[device_] -= extent_.bytes;
   live_bytes(device_) -= extent_.bytes;
   forget(extent_);
-  if (in_file_) {
+  if (own_file_ >= 0) {
+    close(own_file_);
+  } else if (in_file_) {
     fallocate(space().file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
               static_cast<off_t>(extent_.start), static_cast<off_t>(extent_.bytes));
   }
 }
 
+void Memory::share(int file) {
+  own_file_ =
+      file >= 0 ? fcntl(file, F_DUPFD_CLOEXEC, 0) : memfd_create("fake-cuda-shared", MFD_CLOEXEC);
+  const SharedTrailer trailer{.device = device_};
+  require(
+      own_file_ >= 0 && (file >= 0 || pwrite(own_file_, &trailer, sizeof trailer,
+                                             static_cast<off_t>(extent_.bytes)) == sizeof trailer),
+      CUDA_ERROR_OPERATING_SYSTEM);
+}
+
 void Memory::show_at(uintptr_t address) {
+  if (own_file_ >= 0) {
+    require(mmap(as_pointer(address), extent_.bytes, PROT_NONE, MAP_SHARED | MAP_FIXED, own_file_,
+                 0) != MAP_FAILED,
+            CUDA_ERROR_OPERATING_SYSTEM);
+    return;
+  }
   require(ftruncate(space().file, static_cast<off_t>(space().next_physical)) == 0 &&
               mmap(as_pointer(address), extent_.bytes, PROT_NONE, MAP_SHARED | MAP_FIXED,
                    space().file, static_cast<off_t>(extent_.start)) != MAP_FAILED,
@@ -121,6 +139,14 @@ std::vector<Extent> physical_extents(Range range) {
     extents.push_back(piece.extent);
   }
   return extents;
+}
+
+bool is_fit_for_rdma(Range range) {
+  const Lock lock;
+  const std::vector<Piece> pieces = pieces_of(range);
+  return !pieces.empty() && std::all_of(pieces.begin(), pieces.end(), [](const Piece& piece) {
+    return piece.mapping->memory->fit_for_rdma;
+  });
 }
 
 size_t physical_bytes(int device) {

@@ -19,6 +19,12 @@ constexpr DeviceSet only(int device) { return DeviceSet{1} << device; }
 inline void* as_pointer(uintptr_t address) { return reinterpret_cast<void*>(address); }
 inline uintptr_t as_address(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 
+/// Ends the file of memory that can be exported.
+struct SharedTrailer {
+  uint32_t magic = 0xFA4EC0DA;
+  int device = 0;
+};
+
 /// Physical memory of a device or of `kHost`. Physical addresses are never reused.
 class Memory {
  public:
@@ -31,6 +37,13 @@ class Memory {
   /// Makes the bytes appear at `address`, as yet with no access.
   void show_at(uintptr_t address);
 
+  /// Moves the bytes to a file of their own: a new one, or a copy of the descriptor `file`.
+  void share(int file = -1);
+  /// That file, or -1.
+  [[nodiscard]] int own_file() const { return own_file_; }
+
+  bool fit_for_rdma = false;
+
   [[nodiscard]] int device() const { return device_; }
   [[nodiscard]] Extent extent() const { return extent_; }
 
@@ -38,6 +51,7 @@ class Memory {
   int device_;
   Extent extent_;
   bool in_file_ = false;
+  int own_file_ = -1;
 };
 
 enum class Origin : uint8_t { Map, Alloc, Register };
@@ -51,6 +65,7 @@ struct Mapping {
   DeviceSet granted = 0;
   /// Every access made through this address, and not those through an alias.
   Marker uses;
+  bool read_only = false;
 };
 
 void add_mapping(Origin origin, uintptr_t start, std::shared_ptr<Memory> memory, DeviceSet granted);

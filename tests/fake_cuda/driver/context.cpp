@@ -33,6 +33,8 @@ void push(CUcontext context) {
 int attribute_value(CUdevice_attribute attribute) {
   switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED:
       return config().virtual_memory ? 1 : 0;
     case CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM:
     case CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED:
@@ -71,6 +73,22 @@ CUresult cuInit(unsigned int Flags) {
     require(Flags == 0 && config().device_count <= kMostDevices);
     require(config().device_count > 0, CUDA_ERROR_NO_DEVICE);
     start_driver();
+  });
+}
+
+CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice dev) {
+  return call("cuDeviceGetUuid", Path::Locked, [&] {
+    require_device(dev);
+    *uuid = {};
+    std::snprintf(uuid->bytes, sizeof uuid->bytes, "fake %d", dev);
+  });
+}
+
+CUresult cuDeviceCanAccessPeer(int* canAccessPeer, CUdevice dev, CUdevice peerDev) {
+  return call("cuDeviceCanAccessPeer", Path::Locked, [&] {
+    require_device(dev);
+    require_device(peerDev);
+    *canAccessPeer = are_linked(dev, peerDev) ? 1 : 0;
   });
 }
 

@@ -10,6 +10,11 @@ inline constexpr int kMostDevices = 64;
 
 void require_device(int device);
 
+/// Devices are linked in fours, as on two sockets.
+constexpr bool are_linked(int first, int second) {
+  return first != second && first / 4 == second / 4;
+}
+
 /// Refuses if the thread has no context.
 int current_device();
 

@@ -8,6 +8,8 @@
   X(cuDeviceGetCount, 2000, kAny)                   \
   X(cuDeviceGet, 2000, kAny)                        \
   X(cuDeviceGetName, 2000, kAny)                    \
+  X(cuDeviceGetUuid, 11040, kAny)                   \
+  X(cuDeviceCanAccessPeer, 4000, kAny)              \
   X(cuDeviceTotalMem, 3020, kAny)                   \
   X(cuDeviceGetAttribute, 2000, kAny)               \
   X(cuDevicePrimaryCtxRetain, 7000, kAny)           \
@@ -61,6 +63,8 @@
   X(cuMemMap, 10020, kAny)                          \
   X(cuMemUnmap, 10020, kAny)                        \
   X(cuMemSetAccess, 10020, kAny)                    \
+  X(cuMemExportToShareableHandle, 10020, kAny)      \
+  X(cuMemImportFromShareableHandle, 10020, kAny)    \
   X(cuModuleLoadData, 2000, kAny)                   \
   X(cuModuleGetFunction, 2000, kAny)                \
   X(cuLaunchKernel, 4000, kAny)                     \

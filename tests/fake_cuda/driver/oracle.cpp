@@ -82,7 +82,7 @@ void record(const Access& access, Point now, const Marker& place) {
 bool resolve(Range range, bool writes, DeviceSet devices, std::vector<Access>& accesses) {
   const std::vector<Piece> pieces = pieces_of(range);
   const bool allowed = std::all_of(pieces.begin(), pieces.end(), [&](const Piece& piece) {
-    return (piece.mapping->granted & devices) != 0;
+    return (piece.mapping->granted & devices) != 0 && !(writes && piece.mapping->read_only);
   });
   if (range.bytes != 0 && (pieces.empty() || !allowed)) {
     violation("bad address: %zu bytes at %p are %s", range.bytes, range.start,

@@ -1,6 +1,8 @@
 // Address reservations, physical handles, and mappings between them.
 
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -23,6 +25,21 @@ struct Allocation : Object {
 using Allocations = HandleTable<Allocation>;
 
 struct Reservations : std::map<uintptr_t, size_t> {};
+
+struct SharedByInode : std::map<ino_t, std::weak_ptr<Memory>> {};
+
+struct stat status_of(int file) {
+  struct stat status {};
+  require(fstat(file, &status) == 0, CUDA_ERROR_OPERATING_SYSTEM);
+  return status;
+}
+
+CUmemGenericAllocationHandle make_handle(std::shared_ptr<Memory> memory) {
+  Allocation& allocation = Allocations::create();
+  allocation.memory = std::move(memory);
+  ++live().handles;
+  return as_address(Allocations::handle_of(allocation));
+}
 
 void require_granular(uintptr_t address, size_t bytes) {
   require(config().virtual_memory, CUDA_ERROR_NOT_SUPPORTED);
@@ -121,10 +138,47 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size,
     require_granular(0, size);
     require(flags == 0 && prop->type == CU_MEM_ALLOCATION_TYPE_PINNED);
     auto memory = std::make_shared<Memory>(device_of(prop->location), size);
-    Allocation& allocation = Allocations::create();
-    allocation.memory = std::move(memory);
-    *handle = as_address(Allocations::handle_of(allocation));
-    ++live().handles;
+    memory->fit_for_rdma = prop->allocFlags.gpuDirectRDMACapable != 0;
+    if (prop->requestedHandleTypes == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) {
+      memory->share();
+      immortal<SharedByInode>()[status_of(memory->own_file()).st_ino] = memory;
+    }
+    *handle = make_handle(std::move(memory));
+  });
+}
+
+CUresult cuMemExportToShareableHandle(void* shareableHandle, CUmemGenericAllocationHandle handle,
+                                      CUmemAllocationHandleType handleType,
+                                      unsigned long long flags) {
+  return call("cuMemExportToShareableHandle", Path::Locked, [&] {
+    const int file = Allocations::find(as_pointer(handle)).memory->own_file();
+    require(flags == 0 && handleType == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR && file >= 0);
+    const int copy = dup(file);
+    require(copy >= 0, CUDA_ERROR_OPERATING_SYSTEM);
+    *static_cast<int*>(shareableHandle) = copy;
+  });
+}
+
+// Each process counts the memory against its own fake device.
+CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, void* osHandle,
+                                        CUmemAllocationHandleType shHandleType) {
+  return call("cuMemImportFromShareableHandle", Path::Locked, [&] {
+    require(shHandleType == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+    const auto file = static_cast<int>(as_address(osHandle));
+    const struct stat status = status_of(file);
+    SharedTrailer trailer{.magic = 0};
+    const off_t bytes = status.st_size - static_cast<off_t>(sizeof trailer);
+    require(pread(file, &trailer, sizeof trailer, bytes) == sizeof trailer &&
+                trailer.magic == SharedTrailer().magic,
+            CUDA_ERROR_OPERATING_SYSTEM);
+    std::weak_ptr<Memory>& known = immortal<SharedByInode>()[status.st_ino];
+    std::shared_ptr<Memory> memory = known.lock();
+    if (memory == nullptr) {
+      require_device(trailer.device);
+      known = memory = std::make_shared<Memory>(trailer.device, static_cast<size_t>(bytes));
+      memory->share(file);
+    }
+    *handle = make_handle(std::move(memory));
   });
 }
 
@@ -167,13 +221,18 @@ CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc* des
     const std::vector<Piece> pieces = whole_mappings(ptr, size);
     DeviceSet devices = 0;
     for (size_t i = 0; i < count; ++i) {
-      require(desc[i].flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE, CUDA_ERROR_NOT_SUPPORTED);
-      devices |= only(device_of(desc[i].location));
+      require(desc[i].flags == desc[0].flags && desc[i].flags != CU_MEM_ACCESS_FLAGS_PROT_NONE,
+              CUDA_ERROR_NOT_SUPPORTED);
+      const int user = device_of(desc[i].location);
+      const int owner = pieces.front().mapping->memory->device();
+      require(user == owner || are_linked(user, owner), CUDA_ERROR_INVALID_DEVICE);
+      devices |= only(user);
     }
     require(mprotect(as_pointer(ptr), size, PROT_READ | PROT_WRITE) == 0,
             CUDA_ERROR_OPERATING_SYSTEM);
     for (const Piece& piece : pieces) {
       piece.mapping->granted |= devices;
+      piece.mapping->read_only = desc[0].flags == CU_MEM_ACCESS_FLAGS_PROT_READ;
     }
   });
 }

@@ -1,0 +1,141 @@
+// The pools of tags: finding them, passing calls on to them, and their sleep.
+
+#include "pool/pool.h"
+
+namespace millpond::pool {
+
+Result<Pool*> Pool::pool_of_tag(TagName name) {
+  for (Pool* pool = next_.load(); pool != nullptr; pool = pool->next_.load()) {
+    if (pool->state_.options.tag == name) {
+      return pool;
+    }
+  }
+  MILLPOND_TRY(require_virtual_memory("tags"));
+  Options options = state_.options;
+  options.tag = name;
+  auto pool = std::make_unique<Pool>(options, state_.pages, state_.backing.virtual_pages(),
+                                     state_.fences, stash_, this);
+  if (!pool->uses_virtual_memory()) {
+    return fail(Error::MemoryAllocationFailed, "no addresses are left for the tag \"%s\"", name);
+  }
+  pool->next_.store(next_.load());
+  next_.store(pool.get());
+  state_.commons.has_more_than_blocks.store(true);
+  return pool.release();
+}
+
+Result<Pool*> Pool::pool_for_this_thread() {
+  const TagName name = current_tag();
+  return name != nullptr && uses_virtual_memory() ? pool_of_tag(name) : this;
+}
+
+Pool* Pool::tagged_pool_at(Address address) const noexcept {
+  Pool* pool = root_ == this ? next_.load(std::memory_order_acquire) : nullptr;
+  while (pool != nullptr && !pool->state_.backing.range().contains({address, address + 1})) {
+    pool = pool->next_.load(std::memory_order_acquire);
+  }
+  return pool;
+}
+
+size_t Pool::live_bytes() const { return state_.lanes.live_bytes() + state_.regions.live_bytes(); }
+
+void Pool::recount() {
+  state_.gauge.set_outside(state_.regions.live_bytes());
+  size_t outside = root_->state_.regions.live_bytes();
+  for (Pool* pool = root_->next_.load(); pool != nullptr; pool = pool->next_.load()) {
+    outside += pool->state_.phase != Phase::kAsleep ? pool->live_bytes() : 0;
+  }
+  root_->state_.gauge.set_outside(outside);
+}
+
+Error Pool::recount_after(Error outcome) noexcept {
+  (void)locked([&](PoolLock&) {
+    recount();
+    return Error::Ok;
+  });
+  return outcome;
+}
+
+Result<void*> Pool::allocate_tagged(size_t size, size_t alignment, StreamHandle stream) noexcept {
+  const Result<Pool*> found = locked([&](PoolLock& lock) {
+    const Result<Pool*> pool = pool_for_this_thread();
+    if (pool.ok() && size <= kMaxBlock &&
+        size > excess((*pool)->state_.reserved.bytes(), (*pool)->live_bytes())) {
+      give_way(size, lock);
+    }
+    return pool;
+  });
+  MILLPOND_TRY(found.error());
+  const Result<void*> block = (*found)->allocate_slowly(size, alignment, stream);
+  (void)(*found)->recount_after(Error::Ok);
+  return block;
+}
+
+Result<PoolStats> Pool::tag_stats(TagName name) noexcept {
+  return locked([&](PoolLock&) -> Result<PoolStats> {
+    const Result<Pool*> pool = pool_of_tag(name);
+    MILLPOND_TRY(pool.error());
+    (*pool)->refresh();
+    return (*pool)->measure();
+  });
+}
+
+Error Pool::fall_asleep(bool keep, PoolLock& lock) {
+  MILLPOND_TRY(reclaimer_.wait_for_device(lock, "put a tag to sleep"));
+  MILLPOND_TRY(trim_own(lock));
+  if (keep) {
+    return sleeper_.save(lock);
+  }
+  sleeper_.release_host_memory(lock, true);
+  return Error::Ok;
+}
+
+Error Pool::sleep(TagName name, bool keep) noexcept {
+  return locked([&](PoolLock& lock) {
+    const Result<Pool*> found = pool_of_tag(name);
+    MILLPOND_TRY(found.error());
+    if (state_.commons.pages_stay) {
+      return fail(Error::NotSupported, "pages that are set up for RDMA cannot sleep");
+    }
+    Pool& pool = **found;
+    std::atomic<Phase>& phase = pool.state_.phase;
+    if (phase == Phase::kAwake) {
+      phase = Phase::kFallingAsleep;
+      const Error error = catch_host_exhaustion([&] { return pool.fall_asleep(keep, lock); });
+      phase = error == Error::Ok ? Phase::kAsleep : Phase::kAwake;
+      MILLPOND_TRY(error);
+      recount();
+    } else if (phase == Phase::kFallingAsleep || pool.state_.reserved.bytes() == 0) {
+      return pool.state_.require_awake();
+    }
+    return pool.sleeper_.vacate();
+  });
+}
+
+Error Pool::wake(TagName name) noexcept {
+  return locked([&](PoolLock& lock) {
+    const Result<Pool*> found = pool_of_tag(name);
+    MILLPOND_TRY(found.error());
+    Pool& pool = **found;
+    const auto require_asleep = [&] {
+      return pool.state_.phase == Phase::kAsleep
+                 ? Error::Ok
+                 : fail(Error::InvalidState, "the tag \"%s\" is not asleep", name);
+    };
+    MILLPOND_TRY(require_asleep());
+    // What was freed meanwhile needs no memory.
+    MILLPOND_TRY(pool.trim_own(lock));
+    const auto restore = [&] {
+      MILLPOND_TRY(require_asleep());
+      return pool.sleeper_.restore();
+    };
+    const auto missing_bytes = [&] { return pool.sleeper_.missing_bytes(); };
+    MILLPOND_TRY(with_room(lock, missing_bytes, restore));
+    pool.state_.phase = Phase::kAwake;
+    recount();
+    pool.sleeper_.release_host_memory(lock, false);
+    return Error::Ok;
+  });
+}
+
+}  // namespace millpond::pool
