@@ -1,0 +1,82 @@
+"""Puts PyTorch's CUDA tensors on Millpond's pool, and copies tensors at link speed."""
+
+from __future__ import annotations
+
+import ctypes
+
+import torch
+
+import millpond
+from millpond.torch._build import allocator_library
+
+__all__ = ["download", "install", "upload"]
+
+_TOO_LATE = (
+    "millpond.torch.install() must come before PyTorch first uses CUDA, as its own allocator has "
+    "already started. Call it earlier, or start the program with `python -m millpond run`."
+)
+
+
+def install() -> None:
+    """Replaces PyTorch's CUDA allocator for the rest of the process. A second call does nothing.
+
+    It does not start CUDA, and raises `InvalidStateError` if PyTorch has. The first call for an
+    installation of PyTorch compiles the allocator, which takes some seconds.
+    """
+    if torch.version.cuda is None:
+        raise millpond.NotSupportedError(f"PyTorch {torch.__version__} was built without CUDA")
+    if torch.cuda.get_allocator_backend() == "millpond":
+        return
+    if torch.cuda.is_initialized():  # type: ignore[no-untyped-call, unused-ignore]
+        raise millpond.InvalidStateError(_TOO_LATE)
+    replace_allocator = ctypes.PyDLL(str(allocator_library())).millpond_install_in_torch
+    replace_allocator.restype = ctypes.c_bool
+    if not replace_allocator():
+        raise millpond.InvalidStateError(_TOO_LATE)
+
+
+def upload(tensor: torch.Tensor, device: torch.device | str | int = "cuda") -> torch.Tensor:
+    """A new CUDA tensor with the contents of a CPU tensor: a faster `tensor.detach().to(device)`.
+
+    Copies after the work on that device's current stream, and blocks until done. Works with any
+    allocator. Not legal during capture.
+    """
+    device = torch.device(device)
+    if tensor.device.type != "cpu" or device.type != "cuda":
+        raise millpond.InvalidArgumentError(
+            f"upload copies from the CPU to a CUDA device, not from {tensor.device} to {device}"
+        )
+    source = _dense(tensor)
+    result = torch.empty_like(source, device=device)
+    with torch.cuda.device(result.device):
+        millpond.upload(_bytes(result), _bytes(source), stream=torch.cuda.current_stream())
+    return result
+
+
+def download(tensor: torch.Tensor) -> torch.Tensor:
+    """As `upload`, in the other direction: a faster `tensor.detach().cpu()`."""
+    if tensor.device.type != "cuda":
+        raise millpond.InvalidArgumentError(
+            f"download copies from a CUDA device, not from {tensor.device}"
+        )
+    source = _dense(tensor)
+    result = torch.empty_like(source, device="cpu")
+    with torch.cuda.device(source.device):
+        millpond.download(_bytes(result), _bytes(source), stream=torch.cuda.current_stream())
+    return result
+
+
+def _dense(tensor: torch.Tensor) -> torch.Tensor:
+    """The same values with no gaps between them, in any order of dimensions."""
+    if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
+        raise millpond.NotSupportedError("sparse, quantized and nested tensors cannot be copied")
+    tensor = tensor.detach().resolve_conj().resolve_neg()
+    return tensor if _in_memory_order(tensor).is_contiguous() else tensor.contiguous()
+
+
+def _in_memory_order(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.permute(sorted(range(tensor.dim()), key=tensor.stride, reverse=True))
+
+
+def _bytes(dense: torch.Tensor) -> torch.Tensor:
+    return dense.as_strided([dense.numel()], [1]).view(torch.uint8)

@@ -1,0 +1,113 @@
+#include "pool_state.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "tensor_memory.h"
+
+namespace millpond::torch {
+namespace {
+
+using c10::cuda::CUDACachingAllocator::SegmentInfo;
+
+struct Checkpoint final : AllocatorState {
+  c10::DeviceIndex device = 0;
+  c10::MempoolId_t id;
+  std::vector<Block> blocks;
+};
+
+SegmentInfo empty_segment(c10::DeviceIndex device, const void* start, Segments::Kind kind) {
+  return {.device = device,
+          .address = reinterpret_cast<size_t>(start),
+          .stream = const_cast<void*>(kind.stream),
+          .is_large = !kind.small};
+}
+
+// A block that is active but has no requested size is freed, and waits for another stream.
+void append(SegmentInfo& segment, size_t size, size_t requested, bool active) {
+  segment.blocks.push_back(
+      {.size = size, .requested_size = requested, .allocated = requested != 0, .active = active});
+  segment.total_size += size;
+  segment.requested_size += requested;
+  segment.allocated_size += requested != 0 ? size : 0;
+  segment.active_size += active ? size : 0;
+}
+
+void describe(const PrivatePool& pool, std::vector<SegmentInfo>& segments) {
+  std::unordered_map<void*, size_t> requested;
+  for (const Block& block : TensorMemory::instance().books.blocks_of(&pool)) {
+    requested[block.data] = block.requested;
+  }
+  for (const auto& [start, piece] : pool.segments.pieces()) {
+    if (start == piece.segment) {
+      segments.push_back(empty_segment(pool.device, start, piece.kind));
+      segments.back().owner_private_pool_id = pool.id;
+    }
+    append(segments.back(), piece.size, requested[start], piece.taken);
+  }
+}
+
+}  // namespace
+
+SnapshotInfo take_snapshot(c10::MempoolId_t id) {
+  TensorMemory& memory = TensorMemory::instance();
+  const bool everything = id == c10::MempoolId_t{};
+  SnapshotInfo snapshot{};
+  snapshot.device_traces.resize(static_cast<size_t>(c10::cuda::device_count()));
+  memory.pools.for_each([&](const PrivatePool& pool) {
+    if (everything || pool.id == id) {
+      describe(pool, snapshot.segments);
+    }
+  });
+  for (const Block& block : everything ? memory.books.blocks_of(nullptr) : std::vector<Block>()) {
+    snapshot.segments.push_back(
+        empty_segment(block.device(), block.data, {block.stream.stream(), block.is_small()}));
+    append(snapshot.segments.back(), block.size(), block.requested, true);
+  }
+  std::sort(snapshot.segments.begin(), snapshot.segments.end(),
+            [](const SegmentInfo& a, const SegmentInfo& b) { return a.address < b.address; });
+  return snapshot;
+}
+
+std::shared_ptr<AllocatorState> take_checkpoint(c10::DeviceIndex device, c10::MempoolId_t id) {
+  TensorMemory& memory = TensorMemory::instance();
+  auto checkpoint = std::make_shared<Checkpoint>();
+  checkpoint->device = device;
+  checkpoint->id = id;
+  checkpoint->blocks = memory.books.blocks_of(&memory.pools.find(device, id));
+  return checkpoint;
+}
+
+CheckpointDelta rewind_to(const AllocatorState* checkpoint, c10::DeleterFnPtr deleter) {
+  const auto* ours = dynamic_cast<const Checkpoint*>(checkpoint);
+  TORCH_CHECK(ours != nullptr, "the checkpoint was not made by this allocator");
+  TensorMemory& memory = TensorMemory::instance();
+  TORCH_CHECK(memory.pools.users(ours->device, ours->id) != 0,
+              "the checkpoint's memory pool has been released");
+  PrivatePool& pool = memory.pools.find(ours->device, ours->id);
+
+  CheckpointDelta delta;
+  for (const Block& block : memory.books.blocks_of(&pool)) {
+    memory.deallocate(block.data);
+    delta.ptrs_freed.push_back(block.data);
+  }
+  memory.settle(true);
+  for (Block block : ours->blocks) {
+    block.pool = &pool;
+    memory.pools.allocate_again(block);
+    memory.books.add(block);
+    delta.dataptrs_allocd.emplace_back(block.data, block.data, deleter, block.stream.device());
+  }
+  return delta;
+}
+
+bool holds_exactly(c10::DeviceIndex device, c10::MempoolId_t id,
+                   const std::unordered_set<void*>& blocks) {
+  TensorMemory& memory = TensorMemory::instance();
+  const std::vector<Block> live = memory.books.blocks_of(&memory.pools.find(device, id));
+  return live.size() == blocks.size() &&
+         std::all_of(live.begin(), live.end(),
+                     [&](const Block& block) { return blocks.contains(block.data); });
+}
+
+}  // namespace millpond::torch

@@ -1,0 +1,160 @@
+#include "private_pools.h"
+
+#include <c10/util/ScopeExit.h>
+
+#include <algorithm>
+
+namespace millpond::torch {
+namespace {
+
+constexpr size_t kSegmentUnit = size_t{2} << 20;
+
+Result<void*> new_segment(const PrivatePool& pool, size_t size) {
+  // With no stream, as a graph may replay on any. That is safe in a capture that was announced.
+  if (pool.source == nullptr) {
+    return pool_allocator().allocate(size, pool.device, kAlignment);
+  }
+  const c10::cuda::CUDAStreamCaptureModeGuard relaxed(cudaStreamCaptureModeRelaxed);
+  void* start = pool.source->raw_alloc(size);
+  TORCH_CHECK_WITH(OutOfMemoryError, start != nullptr,
+                   "CUDA out of memory. The MemPool's own allocator refused ", size, " bytes");
+  return start;
+}
+
+}  // namespace
+
+PrivatePool& PrivatePools::find_locked(c10::DeviceIndex device, c10::MempoolId_t id) {
+  const auto found = pools_.find({device, id});
+  TORCH_CHECK(found != pools_.end(), "cuda:", int{device}, " has no memory pool (", id.first, ", ",
+              id.second, ")");
+  return found->second;
+}
+
+PrivatePool& PrivatePools::find(c10::DeviceIndex device, c10::MempoolId_t id) {
+  const std::lock_guard guard(mutex_);
+  return find_locked(device, id);
+}
+
+void PrivatePools::for_each(const std::function<void(const PrivatePool&)>& visit) {
+  const std::lock_guard guard(mutex_);
+  for (const auto& [key, pool] : pools_) {
+    visit(pool);
+  }
+}
+
+void PrivatePools::retain(c10::DeviceIndex device, c10::MempoolId_t id,
+                          std::shared_ptr<CUDAAllocator> source) {
+  const std::lock_guard guard(mutex_);
+  const PrivatePool fresh{.device = device, .id = id, .source = std::move(source)};
+  ++pools_.try_emplace({device, id}, fresh).first->second.users;
+}
+
+void PrivatePools::release(c10::DeviceIndex device, c10::MempoolId_t id) {
+  std::unique_lock lock(mutex_);
+  PrivatePool& pool = find_locked(device, id);
+  TORCH_CHECK(pool.users > 0, "the memory pool has already been released");
+  --pool.users;
+  shed_if_unused(pool, lock);
+}
+
+int PrivatePools::users(c10::DeviceIndex device, c10::MempoolId_t id) {
+  const std::lock_guard guard(mutex_);
+  return find_locked(device, id).users;
+}
+
+// Lets go of the lock, as the source may run Python.
+void PrivatePools::shed_if_unused(PrivatePool& pool, std::unique_lock<std::mutex>& lock) {
+  if (pool.users != 0) {
+    return;
+  }
+  const std::vector<char*> empty = pool.segments.remove_empty_segments();
+  const c10::DeviceIndex device = pool.device;
+  const std::shared_ptr<CUDAAllocator> source = pool.source;
+  const auto leads_here = [&](const Route& route) { return route.pool == &pool; };
+  if (pool.segments.pieces().empty() && std::none_of(routes_.begin(), routes_.end(), leads_here)) {
+    pools_.erase({device, pool.id});
+  }
+  lock.unlock();
+  for (char* start : empty) {
+    if (source != nullptr) {
+      source->raw_delete(start);
+    } else {
+      pool_allocator().deallocate(start, device);
+    }
+  }
+}
+
+void PrivatePools::begin_route(c10::DeviceIndex device, c10::MempoolId_t id, Filter filter) {
+  // A capture's filter passes no stream until the capture has begun, which comes after this call.
+  const bool is_capture = !filter(c10::cuda::getCurrentCUDAStream(device).stream());
+  if (is_capture) {
+    streams_.begin_capture(device);
+  }
+  retain(device, id, nullptr);
+  const std::lock_guard guard(mutex_);
+  routes_.push_back({&find_locked(device, id), std::move(filter), is_capture});
+  has_routes_ = true;
+}
+
+void PrivatePools::end_route(c10::DeviceIndex device, c10::MempoolId_t id) {
+  const std::lock_guard guard(mutex_);
+  const PrivatePool* pool = &find_locked(device, id);
+  const auto route = std::find_if(routes_.rbegin(), routes_.rend(),
+                                  [&](const Route& each) { return each.pool == pool; });
+  TORCH_CHECK(route != routes_.rend(), "nothing is being allocated to this memory pool");
+  if (route->is_capture) {
+    streams_.end_capture(device);
+  }
+  routes_.erase(std::next(route).base());
+  has_routes_ = !routes_.empty();
+}
+
+Error PrivatePools::allocate(Block& block) {
+  std::unique_lock lock(mutex_);
+  const auto route = std::find_if(routes_.rbegin(), routes_.rend(), [&](const Route& each) {
+    return each.pool->device == block.device() && each.filter(block.stream.stream());
+  });
+  if (route == routes_.rend()) {
+    return Error::Ok;
+  }
+  PrivatePool& pool = *route->pool;
+  const Segments::Kind kind{block.stream.stream(), block.is_small(), current_tag()};
+  block.pool = &pool;
+  block.data = pool.segments.take(block.size(), kind);
+  if (block.data != nullptr) {
+    return Error::Ok;
+  }
+
+  // Unlocked, as running out of memory calls code that may free tensors.
+  ++pool.users;
+  lock.unlock();
+  const auto leave = c10::make_scope_exit([&] {
+    if (!lock.owns_lock()) {
+      lock.lock();
+    }
+    --pool.users;
+    shed_if_unused(pool, lock);
+  });
+  const size_t size = round_up(block.size(), kSegmentUnit);
+  const Result<void*> start = new_segment(pool, size);
+  if (start.ok()) {
+    lock.lock();
+    pool.segments.add_segment(static_cast<char*>(*start), size, kind);
+    block.data = pool.segments.take(block.size(), kind);
+  }
+  return start.error();
+}
+
+void PrivatePools::deallocate(const Block& block) {
+  std::unique_lock lock(mutex_);
+  block.pool->segments.give_back(static_cast<char*>(block.data));
+  shed_if_unused(*block.pool, lock);
+}
+
+void PrivatePools::allocate_again(const Block& block) {
+  const std::lock_guard guard(mutex_);
+  TORCH_CHECK(block.pool->segments.take_at(static_cast<char*>(block.data), block.size()),
+              "the checkpoint's block at ", block.data, " is not free in its memory pool");
+}
+
+}  // namespace millpond::torch

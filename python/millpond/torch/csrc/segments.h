@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <set>
+#include <tuple>
+#include <vector>
+
+namespace millpond::torch {
+
+/// Places the blocks of one private pool in the segments that it has been given. It only keeps
+/// books: the owner gets and returns the memory, and guards it.
+class Segments {
+ public:
+  /// A segment serves only requests of its own kind.
+  struct Kind {
+    /// A freed block is reused only on this stream, which orders the two uses.
+    const void* stream = nullptr;
+    /// Small blocks are kept apart, or one of them would split a large hole for good.
+    bool small = false;
+    /// Or one tag's sleep would take another's blocks with it.
+    const char* tag = nullptr;
+
+    using Key = std::tuple<uintptr_t, bool, uintptr_t>;
+    [[nodiscard]] Key key() const {
+      return std::tuple(reinterpret_cast<uintptr_t>(stream), small,
+                        reinterpret_cast<uintptr_t>(tag));
+    }
+  };
+
+  /// A block or a hole.
+  struct Piece {
+    size_t size = 0;
+    char* segment = nullptr;
+    Kind kind;
+    bool taken = false;
+  };
+
+  void add_segment(char* start, size_t size, Kind kind);
+
+  /// The front of the smallest hole that fits, or null.
+  char* take(size_t size, Kind kind);
+
+  /// Takes exactly this range. False unless all of it is in one hole.
+  bool take_at(char* start, size_t size);
+
+  void give_back(char* block);
+
+  /// Forgets the segments that hold no block, and returns their starts.
+  std::vector<char*> remove_empty_segments();
+
+  /// By address. Together they cover every segment.
+  [[nodiscard]] const std::map<char*, Piece>& pieces() const { return pieces_; }
+
+ private:
+  using Pieces = std::map<char*, Piece>;
+  using Hole = std::tuple<Kind::Key, size_t, char*>;
+
+  static Hole as_hole(Pieces::const_iterator piece);
+  void add_hole(char* start, size_t size, const Piece& like);
+  [[nodiscard]] bool continues_segment(Pieces::const_iterator piece) const;
+
+  Pieces pieces_;
+  std::set<Hole> holes_;
+};
+
+}  // namespace millpond::torch

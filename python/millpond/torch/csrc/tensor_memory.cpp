@@ -1,0 +1,114 @@
+#include "tensor_memory.h"
+
+#include <algorithm>
+#include <string>
+
+namespace millpond::torch {
+
+TensorMemory& TensorMemory::instance() {
+  static auto* const memory = new TensorMemory;
+  return *memory;
+}
+
+Error TensorMemory::try_allocate(Block& block) {
+  if (pools.has_routes()) {
+    block.pool = nullptr;
+    if (const Error error = pools.allocate(block); block.pool != nullptr) {
+      return error;
+    }
+  }
+  return streams.allocate(block);
+}
+
+void* TensorMemory::allocate(size_t nbytes, c10::cuda::CUDAStream stream) {
+  if (nbytes == 0) {
+    return nullptr;
+  }
+  TORCH_CHECK_WITH(OutOfMemoryError, nbytes <= SIZE_MAX / 2, "CUDA out of memory. Requested ",
+                   nbytes, " bytes");
+  Block block{.requested = nbytes, .stream = stream};
+  if (!has_used(block.device())) {
+    used_.at(static_cast<size_t>(block.device())) = true;
+  }
+  settle(false);
+  Error error = try_allocate(block);
+  if (error == Error::MemoryAllocationFailed && !waiting_.empty()) {
+    settle(true);
+    error = try_allocate(block);
+  }
+  if (error == Error::MemoryAllocationFailed) {
+    throw_out_of_memory(block);
+  }
+  check(error);
+  books.add(block);
+  tell_profiler(block, 1);
+  return block.data;
+}
+
+void TensorMemory::release(const Block& block) {
+  if (block.pool != nullptr) {
+    pools.deallocate(block);
+  } else {
+    streams.deallocate(block);
+  }
+}
+
+bool TensorMemory::deallocate(void* data) {
+  std::optional<Block> block = books.remove(data);
+  if (!block) {
+    return data == nullptr;
+  }
+  tell_profiler(*block, -1);
+  const auto is_beyond_the_pool = [&](c10::cuda::CUDAStream other) {
+    return block->pool != nullptr || other.device_index() != block->device();
+  };
+  if (std::any_of(block->other_streams.begin(), block->other_streams.end(), is_beyond_the_pool)) {
+    waiting_.add(std::move(*block));
+  } else {
+    release(*block);
+  }
+  return true;
+}
+
+void TensorMemory::settle(bool wait) {
+  if (!waiting_.empty()) {
+    for (const Block& block : waiting_.take_finished(wait)) {
+      release(block);
+    }
+  }
+}
+
+void TensorMemory::add_observer(OutOfMemoryObserver observer) {
+  const std::lock_guard guard(observers_mutex_);
+  observers_.push_back(std::move(observer));
+}
+
+void TensorMemory::throw_out_of_memory(const Block& block) {
+  const std::string breakdown = last_error_message();
+  books.count_out_of_memory(block.device());
+  const DeviceInfo info = checked(device_info(cuda_device(block.device())));
+  const PoolStats stats = checked(pool_stats(cuda_device(block.device())));
+  c10::reportOutOfMemoryToProfiler(static_cast<int64_t>(block.requested), stats.live_bytes,
+                                   stats.reserved_bytes, block.stream.device());
+  std::unique_lock lock(observers_mutex_);
+  const std::vector<OutOfMemoryObserver> observers = observers_;
+  lock.unlock();
+  for (const OutOfMemoryObserver& observer : observers) {
+    observer(block.device(), block.requested, std::min(info.total_bytes, stats.limit_bytes),
+             info.free_bytes);
+  }
+  // Libraries that retry with a smaller batch look for these first words.
+  C10_THROW_ERROR(OutOfMemoryError, "CUDA out of memory. Millpond is " + breakdown);
+}
+
+void TensorMemory::tell_profiler(const Block& block, int64_t sign) {
+  if (c10::memoryProfilingEnabled()) [[unlikely]] {
+    const Result<PoolStats> stats = pool_stats(cuda_device(block.device()));
+    const auto allocated = books.stats(block.device()).allocated_bytes.front().current;
+    c10::reportMemoryUsageToProfiler(block.data, sign * static_cast<int64_t>(block.size()),
+                                     static_cast<size_t>(allocated),
+                                     stats.ok() ? stats->reserved_bytes : 0, block.stream.device());
+  }
+}
+
+}  // namespace millpond::torch

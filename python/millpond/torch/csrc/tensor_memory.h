@@ -1,0 +1,62 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <mutex>
+
+#include "books.h"
+#include "private_pools.h"
+#include "streams.h"
+#include "waiting_room.h"
+
+namespace millpond::torch {
+
+using c10::cuda::CUDACachingAllocator::OutOfMemoryObserver;
+
+/// Throws the thread's last failure as PyTorch's error, unless there is none.
+inline void check(Error error) { TORCH_CHECK(error == Error::Ok, last_error_message()); }
+
+template <typename Value>
+Value checked(Result<Value> result) {
+  check(result.error());
+  return std::move(*result);
+}
+
+/// Takes each of PyTorch's blocks from its allocation to its reuse. Thread-safe.
+class TensorMemory {
+ public:
+  /// Never destroyed, as tensors may be freed at any point of the exit.
+  static TensorMemory& instance();
+
+  /// Throws c10::OutOfMemoryError, with the pool's breakdown.
+  void* allocate(size_t nbytes, c10::cuda::CUDAStream stream);
+  /// False if there is no such block.
+  bool deallocate(void* data);
+
+  /// Frees what no longer waits for another stream.
+  void settle(bool wait);
+
+  void add_observer(OutOfMemoryObserver observer);
+
+  /// Asking the pool about any other device would make a context on it.
+  [[nodiscard]] bool has_used(c10::DeviceIndex device) const {
+    return used_.at(static_cast<size_t>(device)).load(std::memory_order_relaxed);
+  }
+
+  Books books;
+  Streams streams;
+  PrivatePools pools{streams};
+
+ private:
+  Error try_allocate(Block& block);
+  void release(const Block& block);
+  [[noreturn]] void throw_out_of_memory(const Block& block);
+  void tell_profiler(const Block& block, int64_t sign);
+
+  WaitingRoom waiting_{streams};
+  std::array<std::atomic<bool>, C10_COMPILE_TIME_MAX_GPUS> used_{};
+  std::mutex observers_mutex_;
+  std::vector<OutOfMemoryObserver> observers_;
+};
+
+}  // namespace millpond::torch

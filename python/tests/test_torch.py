@@ -1,0 +1,73 @@
+"""Installing the allocator, each time in a new process. pytorch/ has what it must then do."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import programs
+import pytest
+
+torch = pytest.importorskip("torch")
+if torch.version.cuda is None:
+    pytest.skip("needs PyTorch built for CUDA", allow_module_level=True)
+
+SUITE = Path(__file__).parent / "pytorch"
+RUN = [sys.executable, "-m", "millpond", "run"]
+
+
+def test_it_is_built_once_and_starts_no_cuda():
+    program = """
+        import millpond, torch
+        millpond.torch.install()
+        millpond.torch.install()
+        assert torch.cuda.get_allocator_backend() == "millpond"
+        assert not torch.cuda.is_initialized()
+    """
+    programs.run(program)
+    programs.run(program, CXX="no-such-compiler")
+
+
+def test_a_missing_compiler_is_named(tmp_path):
+    program = """
+        import millpond, pytest, torch
+        with pytest.raises(millpond.NotFoundError, match="compiler.*no-such-compiler"):
+            millpond.torch.install()
+        assert torch.cuda.get_allocator_backend() == "native"
+    """
+    programs.run(program, CXX="no-such-compiler", XDG_CACHE_HOME=str(tmp_path))
+
+
+@pytest.mark.parametrize("first", ["torch", "millpond.torch"])
+def test_run_installs_it_at_the_import(first):
+    program = f"import {first}, torch; print(torch.cuda.get_allocator_backend())"
+    assert subprocess.check_output([*RUN, "-c", program], text=True) == "millpond\n"
+
+
+@pytest.mark.gpu
+def test_too_late_is_an_error_that_changes_nothing():
+    programs.run("""
+        import millpond, pytest, torch
+        ones = torch.ones(4, device="cuda")
+        with pytest.raises(millpond.InvalidStateError, match="before PyTorch first uses CUDA"):
+            millpond.torch.install()
+        assert (ones + ones).sum() == 8 and torch.cuda.get_allocator_backend() == "native"
+    """)
+
+
+@pytest.mark.gpu
+def test_a_step_of_distributed_data_parallel_under_torchrun():
+    ranks = min(torch.cuda.device_count(), 2)
+    torchrun = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
+    subprocess.run(
+        [*torchrun, "--master-addr=127.0.0.1", *RUN[1:], SUITE / "distributed_step.py"],
+        env={"NCCL_SOCKET_IFNAME": "lo", **os.environ},
+        check=True,
+        timeout=300,
+    )
+
+
+@pytest.mark.gpu
+def test_what_pytorch_asks_of_an_allocator():
+    cases = sorted(SUITE.glob("*_cases.py"))
+    subprocess.run([*RUN, "-m", "pytest", "-v", "--durations=5", *cases], check=True, timeout=900)

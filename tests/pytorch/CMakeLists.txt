@@ -1,0 +1,28 @@
+# Needs only c10's headers and two libraries from the wheel, and not a PyTorch that imports.
+if(MILLPOND_HAS_CUDA)
+  include(${PROJECT_SOURCE_DIR}/cmake/adapter_hosts.cmake)
+  find_python_package(torch torch)
+endif()
+set(torch ${torch_site}/torch)
+if(NOT torch_version VERSION_GREATER_EQUAL 2.11 OR NOT EXISTS ${torch}/lib/libc10_cuda.so)
+  add_test(NAME pytorch.fake COMMAND ${CMAKE_COMMAND} -E echo
+    "Skipped: it needs the CUDA toolkit, and torch 2.11 or later built for CUDA")
+  set_tests_properties(pytorch.fake PROPERTIES SKIP_REGULAR_EXPRESSION Skipped)
+  return()
+endif()
+
+set(allocator ${PROJECT_SOURCE_DIR}/python/millpond/torch/csrc)
+file(GLOB sources CONFIGURE_DEPENDS ${allocator}/*.cpp)
+add_test_objects(pytorch_allocator ${sources})
+# As the package builds it.
+set_target_properties(pytorch_allocator PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_include_directories(pytorch_allocator PUBLIC ${allocator})
+target_include_directories(pytorch_allocator SYSTEM PUBLIC ${torch}/include)
+target_link_libraries(pytorch_allocator PUBLIC
+  ${torch}/lib/libc10_cuda.so ${torch}/lib/libc10.so CUDA::cudart)
+
+add_test_objects(pytorch_cases allocator_test.cpp runtime_on_fake.cpp)
+target_link_libraries(pytorch_cases PUBLIC pytorch_allocator)
+add_backend_program(pytorch_fake fake pytorch_cases pytorch_allocator backend_main millpond_internal)
+set_target_properties(pytorch_fake PROPERTIES ENABLE_EXPORTS ON)
+add_backend_test(pytorch.fake FAKE_CUDA_DEVICE_COUNT=2 pytorch_fake)

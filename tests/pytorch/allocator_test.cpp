@@ -1,0 +1,243 @@
+// PyTorch's allocator through c10 alone, on the fake driver, whose oracle finds the races that a
+// GPU would show only with bad timing.
+
+#include <c10/cuda/CUDACachingAllocator.h>
+#include <c10/cuda/CUDAGuard.h>
+
+#include <random>
+
+#include "fake_cuda/fake_cuda.h"
+#include "install.h"
+#include "support/graphs.h"
+#include "support/log_recorder.h"
+#include "support/workload.h"
+
+// ATen calls this at its load; no header declares it.
+namespace c10::cuda::_internal {
+void setHasPrimaryContext(bool (*func)(DeviceIndex));
+}
+
+namespace millpond::test {
+namespace {
+
+namespace caching = c10::cuda::CUDACachingAllocator;
+using c10::DataPtr;
+using c10::cuda::CUDAStream;
+using c10::cuda::CUDAStreamGuard;
+
+constexpr c10::MempoolId_t kPool{0, 1};
+
+struct Tensor {
+  Tensor(CUDAStream stream, size_t bytes) : size(bytes) {
+    const CUDAStreamGuard guard(stream);
+    data = caching::get()->allocate(bytes);
+    touch(stream, true);
+  }
+  void touch(CUDAStream stream, bool writes) const {
+    const CUDAStreamGuard guard(stream);
+    const std::vector<fake_cuda::Range> whole{{data.get(), size}};
+    EXPECT_CUDA(fake_cuda::launch(stream, whole, writes ? whole : decltype(whole){}));
+  }
+
+  DataPtr data;
+  size_t size;
+};
+
+std::vector<Tensor> scribble(CUDAStream stream, size_t bytes) {
+  std::vector<Tensor> tensors;
+  for (int count = 0; count < 70; ++count) {
+    tensors.emplace_back(stream, bytes);
+  }
+  return tensors;
+}
+
+void synchronize() {
+  for (const int device : {1, 0}) {
+    ASSERT_EQ(cudaSetDevice(device), cudaSuccess);
+    EXPECT_CUDA(cuCtxSynchronize());
+  }
+}
+
+bool is_capturing(cudaStream_t stream) {
+  CUstreamCaptureStatus status{};
+  return cuStreamIsCapturing(stream, &status) == CUDA_SUCCESS &&
+         status == CU_STREAM_CAPTURE_STATUS_ACTIVE;
+}
+
+// As at::cuda::CUDAGraph does it. The pool stays retained.
+Executable capture_to_pool(CUDAStream stream, const std::function<void()>& work) {
+  caching::beginAllocateToPool(0, kPool, is_capturing);
+  const Graph graph = capture(stream.stream(), work);
+  caching::endAllocateToPool(0, kPool);
+  return instantiate(graph);
+}
+
+class PyTorch : public testing::Test {
+ protected:
+  static void SetUpTestSuite() {
+    ASSERT_TRUE(millpond_install_in_torch());
+    caching::init(c10::cuda::device_count());
+    c10::cuda::_internal::setHasPrimaryContext([](c10::DeviceIndex) { return true; });
+  }
+  void TearDown() override {
+    synchronize();
+    caching::emptyCache();
+    EXPECT_EQ(backend().take_faults(), "");
+    EXPECT_EQ(caching::getDeviceStats(0).allocation[0].current, 0);
+    EXPECT_EQ(stats().reserved_bytes, 0);
+    caching::setMemoryFraction(1, 0);
+  }
+
+  // Another stream reads the block after the call to `recordStream`.
+  void read_elsewhere_and_reuse(CUDAStream reader, size_t bytes, bool records) {
+    std::optional<Tensor> tensor(std::in_place, first_, bytes);
+    if (records) {
+      caching::recordStream(tensor->data, reader);
+    }
+    synchronize();
+    tensor->touch(reader, false);
+    tensor.reset();
+    scribble(first_, bytes);
+    synchronize();
+  }
+
+  LogRecorder log_;
+  CUDAStream first_ = c10::cuda::getStreamFromPool();
+  CUDAStream second_ = c10::cuda::getStreamFromPool();
+};
+
+TEST_F(PyTorch, ARecordedStreamsWorkUpToTheFreeIsCovered) {
+  caching::enablePeerAccess(1, 0);
+  const OwnedStream external;
+  for (const CUDAStream reader :
+       {second_, c10::cuda::getDefaultCUDAStream(0), c10::cuda::getDefaultCUDAStream(1),
+        c10::cuda::getStreamFromExternal(Stream(external).handle(), 0)}) {
+    for (const size_t bytes : kSizes) {
+      read_elsewhere_and_reuse(reader, bytes, true);
+      caching::beginAllocateToPool(0, kPool, [](cudaStream_t) { return true; });
+      read_elsewhere_and_reuse(reader, bytes, true);
+      caching::endAllocateToPool(0, kPool);
+      caching::releasePool(0, kPool);
+    }
+  }
+}
+
+TEST_F(PyTorch, TheSameWithoutRecordingIsARace) {
+  read_elsewhere_and_reuse(second_, kMiB, false);
+  EXPECT_NE(backend().take_faults().find("race"), std::string::npos);
+}
+
+TEST_F(PyTorch, ATensorOutlivesItsExternalStreamWhoseHandleIsReused) {
+  std::optional<OwnedStream> owner(std::in_place);
+  const CUDAStream external = c10::cuda::getStreamFromExternal(Stream(*owner).handle(), 0);
+  std::optional<Tensor> tensor(std::in_place, external, kMiB);
+  owner.reset();
+  owner.emplace();
+  ASSERT_EQ(Stream(*owner).handle(), external.stream());
+  const CUDAStreamGuard guard(external);
+  tensor.reset();
+  scribble(external, kMiB);
+}
+
+TEST_F(PyTorch, WarmCallsReuseOneBlockAndMakeNoDriverCall) {
+  const CUDAStreamGuard guard(first_);
+  const void* warm = caching::get()->allocate(kMiB).get();
+  const uint64_t calls = stats().memory_calls + fake_cuda::call_count("cuStreamGetId");
+  EXPECT_EQ(caching::get()->allocate(kMiB).get(), warm);
+  EXPECT_EQ(stats().memory_calls + fake_cuda::call_count("cuStreamGetId"), calls);
+}
+
+TEST_F(PyTorch, GraphsOnOnePoolShareItsMemoryAndNoOtherTensors) {
+  std::vector<Tensor> from_before = scribble(first_, kMiB);
+  caching::recordStream(from_before[0].data, second_);
+  const auto work = [&] {
+    from_before.clear();
+    std::optional<Tensor> forked(std::in_place, first_, 4 * kMiB);
+    backend().order(first_.stream(), second_.stream());
+    forked->touch(second_, false);
+    caching::recordStream(forked->data, second_);
+    forked.reset();
+    scribble(first_, 4 * kMiB);
+    backend().order(second_.stream(), first_.stream());
+  };
+  const Executable one = capture_to_pool(first_, work);
+  const size_t live = stats().live_bytes;
+  const Executable two = capture_to_pool(first_, work);
+  EXPECT_EQ(stats().live_bytes, live);
+
+  caching::releasePool(0, kPool);
+  caching::emptyCache();
+  const std::vector<Tensor> bystanders = scribble(second_, 4 * kMiB);
+  replay(one, first_.stream());
+  replay(two, first_.stream());
+  caching::releasePool(0, kPool);
+  scribble(second_, 4 * kMiB);
+}
+
+TEST_F(PyTorch, APrivatePoolRewindsToACheckpoint) {
+  caching::beginAllocateToPool(0, kPool, [](cudaStream_t) { return true; });
+  std::mt19937 dice(1);
+  std::vector<Tensor> tensors;
+  const auto churn = [&] {
+    for (int step = 0; step < 300; ++step) {
+      tensors.emplace_back(first_, 1 + dice() % (size_t{1} << (8 + dice() % 15)));
+      if (dice() % 3 != 0) {
+        tensors.erase(tensors.begin() + static_cast<ptrdiff_t>(dice() % tensors.size()));
+      }
+    }
+  };
+  churn();
+  std::unordered_set<void*> live;
+  for (const Tensor& tensor : tensors) {
+    live.insert(tensor.data.get());
+  }
+  const int64_t bytes = caching::getDeviceStats(0).allocated_bytes[0].current;
+  const auto checkpoint = caching::getCheckpointState(0, kPool);
+  churn();
+  EXPECT_FALSE(caching::checkPoolLiveAllocations(0, kPool, live));
+  tensors.clear();
+
+  const caching::CheckpointDelta delta = caching::setCheckpointPoolState(0, checkpoint);
+  EXPECT_TRUE(caching::checkPoolLiveAllocations(0, kPool, live));
+  EXPECT_EQ(caching::getDeviceStats(0).allocated_bytes[0].current, bytes);
+  size_t in_snapshot = 0;
+  for (const caching::SegmentInfo& segment : caching::snapshot(kPool).segments) {
+    in_snapshot += segment.allocated_size;
+  }
+  EXPECT_EQ(in_snapshot, bytes);
+  churn();
+  for (const Tensor& tensor : tensors) {
+    EXPECT_FALSE(live.contains(tensor.data.get()));
+  }
+  caching::endAllocateToPool(0, kPool);
+  caching::releasePool(0, kPool);
+}
+
+TEST_F(PyTorch, RunningOutIsItsOwnErrorAndCudnnIsToldWhatFits) {
+  caching::setMemoryFraction(1.0 / 256, 0);
+  const Tensor kept(first_, 24 * kMiB);
+  size_t largest = 0;
+  caching::cacheInfo(0, &largest);
+  EXPECT_EQ(largest, 40 * kMiB);
+  EXPECT_THROW(Tensor(first_, largest + 1), c10::OutOfMemoryError);
+  EXPECT_NO_THROW(Tensor(first_, largest));
+  EXPECT_EQ(caching::getDeviceStats(0).num_ooms, 1);
+}
+
+TEST_F(PyTorch, OnlyTensorsOfTheTagSleepEvenInOnePrivatePool) {
+  caching::beginAllocateToPool(0, kPool, [](cudaStream_t) { return true; });
+  std::optional<TagScope> scope(std::in_place, "weights");
+  const Tensor tagged(first_, 512);
+  scope.reset();
+  const Tensor plain(first_, 512);
+  caching::endAllocateToPool(0, kPool);
+  caching::releasePool(0, kPool);
+  ASSERT_EQ(sleep_tag(device(), "weights", Contents::Keep), Error::Ok);
+  EXPECT_TRUE(fake_cuda::physical_extents({tagged.data.get(), 1}).empty());
+  plain.touch(first_, true);
+  ASSERT_EQ(wake_tag(device(), "weights"), Error::Ok);
+  tagged.touch(first_, true);
+}
+
+}  // namespace
+}  // namespace millpond::test

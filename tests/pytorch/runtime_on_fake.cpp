@@ -1,0 +1,79 @@
+// The CUDA runtime calls that c10 and the allocator make, over the fake driver. Defined in the
+// program, they take the place of the real runtime's, which would refuse that driver.
+
+#include <cuda.h>
+#include <cuda_runtime_api.h>
+
+namespace {
+
+thread_local int current_device = 0;
+
+// The runtime's codes are the driver's.
+cudaError_t in_device(auto call) {
+  CUcontext context = nullptr;
+  cuInit(0);
+  cuDevicePrimaryCtxRetain(&context, current_device);
+  cuCtxSetCurrent(context);
+  return static_cast<cudaError_t>(call());
+}
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+
+cudaError_t cudaGetLastError() { return cudaSuccess; }
+cudaError_t cudaGetDeviceCount(int* count) {
+  return in_device([&] { return cuDeviceGetCount(count); });
+}
+cudaError_t cudaGetDevice(int* device) {
+  *device = current_device;
+  return cudaSuccess;
+}
+cudaError_t cudaSetDevice(int device) {
+  current_device = device;
+  return in_device([] { return CUDA_SUCCESS; });
+}
+cudaError_t cudaDeviceEnablePeerAccess(int /*peerDevice*/, unsigned /*flags*/) {
+  return cudaSuccess;
+}
+cudaError_t cudaDeviceGetStreamPriorityRange(int* leastPriority, int* greatestPriority) {
+  *leastPriority = 0;
+  *greatestPriority = -1;
+  return cudaSuccess;
+}
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* pStream, unsigned flags, int /*priority*/) {
+  return in_device([&] { return cuStreamCreate(pStream, flags); });
+}
+cudaError_t cudaStreamGetId(cudaStream_t hStream, unsigned long long* streamId) {
+  return in_device([&] { return cuStreamGetId(hStream, streamId); });
+}
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* pCaptureStatus) {
+  CUstreamCaptureStatus status{};
+  const cudaError_t error = in_device([&] { return cuStreamIsCapturing(stream, &status); });
+  *pCaptureStatus = static_cast<cudaStreamCaptureStatus>(status);
+  return error;
+}
+cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
+  auto exchanged = static_cast<CUstreamCaptureMode>(*mode);
+  const cudaError_t error =
+      in_device([&] { return cuThreadExchangeStreamCaptureMode(&exchanged); });
+  *mode = static_cast<cudaStreamCaptureMode>(exchanged);
+  return error;
+}
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
+  return in_device([&] { return cuEventCreate(event, flags); });
+}
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  return in_device([&] { return cuEventRecord(event, stream); });
+}
+cudaError_t cudaEventQuery(cudaEvent_t event) {
+  return in_device([&] { return cuEventQuery(event); });
+}
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  return in_device([&] { return cuEventSynchronize(event); });
+}
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  return in_device([&] { return cuEventDestroy(event); });
+}
+
+#pragma GCC visibility pop
