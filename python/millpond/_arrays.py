@@ -12,6 +12,7 @@ from millpond._errors import InvalidArgumentError
 
 _DLPACK_PINNED = 3
 _DLPACK_MANAGED = 13
+_PROTOCOLS = ("__array_interface__", "__dlpack__", "__cuda_array_interface__")
 
 
 @dataclass(slots=True)
@@ -46,9 +47,10 @@ def borrow(array: Any, role: str, stream: int) -> Memory:
         return Memory(array.data, array.size, array.device, keeps=array)
     try:
         view = memoryview(array)
-    except (TypeError, ValueError, BufferError, RuntimeError):
+    except Exception as refusal:
         # Some types have the protocol, and refuse it for GPU memory or for certain dtypes.
-        pass
+        if not isinstance(refusal, TypeError) and not any(hasattr(array, p) for p in _PROTOCOLS):
+            raise
     else:
         return _from_memoryview(view)
     if isinstance(interface := getattr(array, "__array_interface__", None), Mapping):

@@ -112,6 +112,8 @@ def test_swapped_arguments_are_refused():
 def test_an_error_lets_go_of_a_mapping():
     with pytest.raises(ValueError, match="bytes"), mmap.mmap(-1, 4096) as mapping:
         upload(DeviceMemoryBuffer(8, "cpu"), mapping)
+    with pytest.raises(ValueError, match="closed"):
+        upload(DeviceMemoryBuffer(4096, "cpu"), mapping)
 
 
 def test_slices_join_up(device, short_slices):
