@@ -11,7 +11,7 @@ namespace {
 /// The driver's cost is per page, so large pages grow fast; but only whole pages can move.
 constexpr size_t kMaxPage = 32 * kMiB;
 constexpr size_t kPagesPerPool = 96;
-constexpr size_t kPagesPerLimit = 256;
+constexpr size_t kPagesPerLimit = 1024;
 
 // As divisors of peak live bytes: the pool grows freely to the first share over the peak. A
 // workload that keeps moving pages earns that share again, up to the second, each time it has
