@@ -19,8 +19,9 @@ enum Column : uint8_t { kAction, kId, kSize, kStream };
 
 class TraceParser {
  public:
-  TraceParser(std::string bytes, std::vector<std::string>* ids)
-      : csv_(std::move(bytes), {{{"action"}}, {{"id"}}, {{"size"}}, {{"stream"}}}), ids_(ids) {}
+  TraceParser(std::string bytes, TraceDetails* details)
+      : csv_(std::move(bytes), {{{"action"}}, {{"id"}}, {{"size"}}, {{"stream"}}}),
+        details_(details) {}
 
   Trace parse() && {
     while (csv_.next_row()) {
@@ -35,6 +36,15 @@ class TraceParser {
     }
     if (trace_.allocations == 0) {
       csv_.refuse("the trace has no allocations");
+    }
+    if (details_ != nullptr) {
+      details_->events_in_file = trace_.events.size();
+      details_->tag_names = {""};
+      details_->tags.resize(trace_.allocations);
+      details_->stream_numbers.resize(streams_.size());
+      for (const auto& [number, stream] : streams_) {
+        details_->stream_numbers[stream] = number;
+      }
     }
     free_the_rest();
     trace_.stream_count = streams_.size();
@@ -55,8 +65,8 @@ class TraceParser {
     }
     trace_.peak_live_bytes = std::max(trace_.peak_live_bytes, live_bytes_);
     ++trace_.allocations;
-    if (ids_ != nullptr) {
-      ids_->emplace_back(id);
+    if (details_ != nullptr) {
+      details_->ids.emplace_back(id);
     }
     last->second = add({size, take_slot(), read_stream(), Action::Allocate}, csv_.line());
   }
@@ -125,7 +135,7 @@ class TraceParser {
   }
 
   CsvReader csv_;
-  std::vector<std::string>* ids_;
+  TraceDetails* details_;
   Trace trace_;
   /// Freed ids stay, to tell a double free from an unknown id.
   std::unordered_map<std::string_view, uint32_t> last_event_;
@@ -136,10 +146,12 @@ class TraceParser {
 
 }  // namespace
 
-Trace parse_trace(std::string bytes, std::vector<std::string>* ids) {
-  return TraceParser(std::move(bytes), ids).parse();
+Trace parse_trace(std::string bytes, const TraceRequest& request) {
+  return TraceParser(std::move(bytes), request.details).parse();
 }
 
-Trace read_trace(const std::string& path) { return parse_trace(read_file(path)); }
+Trace read_trace(const std::string& path, const TraceRequest& request) {
+  return parse_trace(read_file(path), request);
+}
 
 }  // namespace millpond::formats

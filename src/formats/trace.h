@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -36,13 +37,41 @@ struct Trace {
   /// At least one.
   size_t allocations = 0;
   size_t peak_live_bytes = 0;
+  /// The device whose rows these are: "cpu", "cuda:N" or "pinned". Empty if the file names none.
+  std::string device;
+  /// The stream that stands for calls made with no stream, if there are any.
+  std::optional<uint16_t> no_stream;
+  /// What the user should be told, such as that the file was cut short. Without the file's name.
+  std::vector<std::string> warnings;
 };
 
-/// Reads the bytes of a file with the columns `action,id,size,stream`. Throws InputError.
-/// `ids`, if given, gets the id of each allocation in turn.
-Trace parse_trace(std::string bytes, std::vector<std::string>* ids = nullptr);
+/// What the file says beyond what a replay needs.
+struct TraceDetails {
+  /// Of each allocation in turn. An id may be used again once it is freed.
+  std::vector<std::string> ids;
+  /// Of each allocation in turn, as an index into `tag_names`.
+  std::vector<uint32_t> tags;
+  /// The first is empty, and stands for no tag.
+  std::vector<std::string> tag_names;
+  /// Of each event, never decreasing; empty if the file has no times. An added free has the last.
+  std::vector<uint64_t> times_ns;
+  /// The file's number for each stream; none for `Trace::no_stream`.
+  std::vector<std::optional<uint64_t>> stream_numbers;
+  /// The events after this many are the added frees.
+  size_t events_in_file = 0;
+};
+
+struct TraceRequest {
+  /// Whose rows to read, as `Trace::device` names it. If empty, the one that allocated most bytes.
+  std::string device;
+  /// Filled, if given.
+  TraceDetails* details = nullptr;
+};
+
+/// Reads the bytes of a trace, as docs/file-formats.md describes it. Throws InputError.
+Trace parse_trace(std::string bytes, const TraceRequest& request = {});
 
 /// The same from a path.
-Trace read_trace(const std::string& path);
+Trace read_trace(const std::string& path, const TraceRequest& request = {});
 
 }  // namespace millpond::formats

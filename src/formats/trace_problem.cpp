@@ -29,8 +29,9 @@ std::vector<PlanBuffer> buffers_of(const Trace& trace, const std::vector<std::st
 }  // namespace
 
 ProblemFile parse_trace_as_problem(std::string bytes, std::vector<PlanMemory> memories) {
-  std::vector<std::string> ids;
-  const Trace trace = parse_trace(std::move(bytes), &ids);
+  TraceDetails details;
+  const Trace trace = parse_trace(std::move(bytes), {.details = &details});
+  const std::vector<std::string>& ids = details.ids;
   if (trace.allocations > kMaxPlanBuffers) {
     throw InputError("more allocations than the limit of " + std::to_string(kMaxPlanBuffers));
   }
