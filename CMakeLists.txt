@@ -28,6 +28,7 @@ if(MILLPOND_BUILD_EXAMPLES OR MILLPOND_BUILD_TESTS)
   enable_language(C)
 endif()
 include(cmake/compile_options.cmake)
+include(cmake/unity.cmake)
 include(cmake/cuda.cmake)
 # Kernels would otherwise take the C++ standard, and CMake before 3.25.2 cannot ask nvcc for 20.
 set(CMAKE_CUDA_STANDARD 17)

@@ -1,5 +1,10 @@
 find_package(Threads REQUIRED)
 
+# A subproject is built whole and seldom edited.
+if(NOT PROJECT_IS_TOP_LEVEL AND NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
+
 # What every target that sees the inside of the library needs.
 add_library(millpond_private INTERFACE)
 target_include_directories(millpond_private INTERFACE
@@ -16,6 +21,9 @@ list(TRANSFORM layers APPEND "/*.cpp")
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layers})
 
 add_library(millpond_objects OBJECT ${sources})
+millpond_unite_by_layer(millpond_objects)
+# The command has its own copy of this file, so a static link must be able to leave ours out.
+set_source_files_properties(core/sizes.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(millpond_objects PUBLIC millpond_private)
 # The last two undo what a parent project may have set for all its code.
 target_compile_options(millpond_objects PRIVATE

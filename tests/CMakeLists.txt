@@ -20,6 +20,11 @@ if(NOT TARGET GTest::gtest_main)
   endforeach()
 endif()
 
+# The files of a target are compiled as one. Those that cannot be have SKIP_UNITY_BUILD_INCLUSION.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
+
 # The others use what these define.
 set(first support fake_cuda)
 set(need_cuda fake_cuda model)
@@ -29,6 +34,13 @@ list(PREPEND folders ${first})
 list(REMOVE_DUPLICATES folders)
 if(NOT MILLPOND_HAS_CUDA)
   list(REMOVE_ITEM folders ${need_cuda})
+endif()
+# The manual's programs reach nothing that the tests do not. Other folders use its if_gpu.
+if(MILLPOND_SANITIZE)
+  list(REMOVE_ITEM folders docs)
+  add_executable(if_gpu docs/if_gpu.cpp)
+  target_link_libraries(if_gpu PRIVATE millpond)
+  target_compile_definitions(if_gpu PRIVATE SKIP_STATUS=77)
 endif()
 foreach(folder IN LISTS folders)
   add_subdirectory(${folder})

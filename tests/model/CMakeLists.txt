@@ -5,6 +5,9 @@ add_library(model OBJECT
   program_memory.cpp program_streams.cpp program_work.cpp setting.cpp)
 target_link_libraries(model PUBLIC fake_cuda millpond_private)
 
+# Its operator new must not be inlined into its callers.
+set_source_files_properties(failing_heap.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 add_executable(model_test device_test.cpp fault_test.cpp random_test.cpp workloads.cpp)
 target_link_libraries(model_test PRIVATE model millpond_internal GTest::gtest_main)
 set(suites RandomPrograms OracleCatches StickyError SeveralDevices)
@@ -21,7 +24,9 @@ if(MILLPOND_BUILD_FUZZER)
     message(FATAL_ERROR "MILLPOND_BUILD_FUZZER needs Clang: set CMAKE_CXX_COMPILER to clang++")
   endif()
   # Its own copy of the library, so that nothing else in the build needs libFuzzer's hooks.
-  add_library(fuzzed_objects OBJECT $<TARGET_PROPERTY:millpond_objects,SOURCES>)
+  get_target_property(sources millpond_objects SOURCES)
+  add_library(fuzzed_objects OBJECT ${sources})
+  millpond_unite_by_layer(fuzzed_objects)
   target_link_libraries(fuzzed_objects PUBLIC millpond_private)
   target_compile_options(fuzzed_objects PRIVATE -fsanitize=fuzzer-no-link)
   set_target_properties(fuzzed_objects PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

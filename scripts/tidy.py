@@ -1,0 +1,100 @@
+"""Runs clang-tidy on every source that the given builds can compile.
+
+Usage: tidy.py BUILD... [-- PATH...], where the paths limit the check to those files and folders.
+
+Nearly all of clang-tidy's time goes to the system's headers, so the files of a folder that share
+their flags are checked as one unit. If a unit fails its files are checked one by one, and that
+result stands: they may only have clashed over a private name.
+"""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+class Command(NamedTuple):
+    directory: str
+    flags: tuple[str, ...]
+
+
+def list_sources(paths: list[str]) -> set[Path]:
+    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *paths]
+    names = subprocess.check_output(listing, cwd=ROOT, text=True).split("\0")
+    return {ROOT / name for name in names if name.endswith((".c", ".cpp"))}
+
+
+def read_commands(builds: list[str]) -> dict[Path, Command]:
+    """The first command of each file."""
+    commands: dict[Path, Command] = {}
+    for build in builds:
+        for entry in json.loads(Path(build, "compile_commands.json").read_text()):
+            words = shlex.split(entry["command"])
+            # CMake ends each command with -o OBJECT -c SOURCE.
+            command = Command(entry["directory"], tuple(words[1 : words.index("-o")]))
+            commands.setdefault(Path(entry["file"]).resolve(), command)
+    return commands
+
+
+def find_faults(sources: list[Path], command: Command) -> str:
+    """What clang-tidy has against the files as one unit, or nothing."""
+    with tempfile.NamedTemporaryFile("w", suffix=sources[0].suffix) as unit:
+        unit.writelines(f'#include "{source}"\n' for source in sources)
+        unit.flush()
+        # The sources are headers to clang-tidy now, so no header but the system's is filtered out.
+        options = ["--quiet", f"--config-file={ROOT / '.clang-tidy'}", "--header-filter=.*"]
+        main_file = unit.name if len(sources) > 1 else sources[0]
+        run = subprocess.run(
+            ["clang-tidy", *options, main_file, "--", *command.flags],
+            cwd=command.directory,
+            capture_output=True,
+            text=True,
+        )
+    if run.returncode == 0:
+        return ""
+    return f"{run.stdout}{run.stderr}clang-tidy ended with {run.returncode} on {sources[0]}\n"
+
+
+def main(arguments: list[str]) -> int:
+    split = arguments.index("--") if "--" in arguments else len(arguments)
+    commands = read_commands(arguments[:split])
+    sources = list_sources(arguments[split + 1 :])
+    for source in sorted(sources - commands.keys()):
+        print(f"Not checked, as no build here compiles it: {source.relative_to(ROOT)}")
+
+    groups: dict[tuple[Path, Command], list[Path]] = defaultdict(list)
+    for source in sorted(sources & commands.keys()):
+        groups[source.parent, commands[source]].append(source)
+    if not groups:
+        sys.exit("There is nothing to check")
+    units = sorted(groups.values(), key=len, reverse=True)
+
+    def check(unit: list[Path]) -> str:
+        return find_faults(unit, commands[unit[0]])
+
+    jobs = int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or len(os.sched_getaffinity(0)))
+    with ThreadPoolExecutor(jobs) as workers:
+        faults = []
+        again: list[list[Path]] = []
+        for unit, found in zip(units, workers.map(check, units), strict=True):
+            if found and len(unit) > 1:
+                print(f"Checking {len(unit)} files one by one: {unit[0].parent.relative_to(ROOT)}")
+                again += ([source] for source in unit)
+            else:
+                faults.append(found)
+        faults += workers.map(check, again)
+    print(*faults, sep="", end="")
+    print(f"Checked {sum(map(len, units))} files in {len(units) + len(again)} runs")
+    return int(any(faults))
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
