@@ -3,8 +3,8 @@
 Usage: tidy.py BUILD... [-- PATH...], where the paths limit the check to those files and folders.
 
 Nearly all of clang-tidy's time goes to the system's headers, so the files of a folder that share
-their flags are checked as one unit. If a unit fails its files are checked one by one, and that
-result stands: they may only have clashed over a private name.
+their flags are checked as one unit. Only a file that fails alone fails the check, as two in a unit
+may just have clashed over a private name.
 """
 
 import json
@@ -53,7 +53,7 @@ def find_faults(sources: list[Path], command: Command) -> str:
         options = ["--quiet", f"--config-file={ROOT / '.clang-tidy'}", "--header-filter=.*"]
         main_file = unit.name if len(sources) > 1 else sources[0]
         run = subprocess.run(
-            ["clang-tidy", *options, main_file, "--", *command.flags],
+            ["clang-tidy", *options, main_file, "--", *command.flags, "-ferror-limit=0"],
             cwd=command.directory,
             capture_output=True,
             text=True,
@@ -61,6 +61,15 @@ def find_faults(sources: list[Path], command: Command) -> str:
     if run.returncode == 0:
         return ""
     return f"{run.stdout}{run.stderr}clang-tidy ended with {run.returncode} on {sources[0]}\n"
+
+
+def split_up(unit: list[Path], faults: str) -> list[list[Path]]:
+    """Sets apart each file that has a fault, or every file if the fault is in a header."""
+    places = {line.split(":")[0] for line in faults.splitlines() if " error: " in line}
+    blamed = [source for source in unit if str(source) in places] or unit
+    print(f"Checking {len(blamed)} files alone in {unit[0].parent.relative_to(ROOT)}", flush=True)
+    rest = [source for source in unit if source not in blamed]
+    return ([rest] if rest else []) + [[source] for source in blamed]
 
 
 def main(arguments: list[str]) -> int:
@@ -81,18 +90,18 @@ def main(arguments: list[str]) -> int:
         return find_faults(unit, commands[unit[0]])
 
     jobs = int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or len(os.sched_getaffinity(0)))
+    faults = []
     with ThreadPoolExecutor(jobs) as workers:
-        faults = []
-        again: list[list[Path]] = []
-        for unit, found in zip(units, workers.map(check, units), strict=True):
-            if found and len(unit) > 1:
-                print(f"Checking {len(unit)} files one by one: {unit[0].parent.relative_to(ROOT)}")
-                again += ([source] for source in unit)
-            else:
-                faults.append(found)
-        faults += workers.map(check, again)
+        while units:
+            again = []
+            for unit, found in zip(units, workers.map(check, units), strict=True):
+                if found and len(unit) > 1:
+                    again += split_up(unit, found)
+                else:
+                    faults.append(found)
+            units = again
     print(*faults, sep="", end="")
-    print(f"Checked {sum(map(len, units))} files in {len(units) + len(again)} runs")
+    print(f"Checked {len(sources & commands.keys())} files in {len(faults)} units")
     return int(any(faults))
 
 
