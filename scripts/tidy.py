@@ -39,7 +39,8 @@ def read_commands(builds: list[str]) -> dict[Path, Command]:
         for entry in json.loads(Path(build, "compile_commands.json").read_text()):
             words = shlex.split(entry["command"])
             # CMake ends each command with -o OBJECT -c SOURCE.
-            command = Command(entry["directory"], tuple(words[1 : words.index("-o")]))
+            flags = (word for word in words[1 : words.index("-o")] if not word.startswith("-O"))
+            command = Command(entry["directory"], tuple(flags))
             commands.setdefault(Path(entry["file"]).resolve(), command)
     return commands
 
@@ -79,9 +80,10 @@ def main(arguments: list[str]) -> int:
     for source in sorted(sources - commands.keys()):
         print(f"Not checked, as no build here compiles it: {source.relative_to(ROOT)}")
 
-    groups: dict[tuple[Path, Command], list[Path]] = defaultdict(list)
+    groups: dict[tuple[tuple[str, ...], str, Command], list[Path]] = defaultdict(list)
     for source in sorted(sources & commands.keys()):
-        groups[source.parent, commands[source]].append(source)
+        folder = source.parent.relative_to(ROOT).parts[:2]
+        groups[folder, source.suffix, commands[source]].append(source)
     if not groups:
         sys.exit("There is nothing to check")
     units = sorted(groups.values(), key=len, reverse=True)
