@@ -12,7 +12,7 @@ target_include_directories(millpond_private INTERFACE
 target_link_libraries(millpond_private INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(millpond_private INTERFACE MILLPOND_HAS_CUDA=$<BOOL:${MILLPOND_HAS_CUDA}>)
 
-set(layers core plan pool cpu runtime c_api)
+set(layers core trace plan pool cpu runtime c_api)
 if(MILLPOND_HAS_CUDA)
   list(APPEND layers cuda)
   target_link_libraries(millpond_private INTERFACE millpond_cuda_headers)
@@ -20,7 +20,7 @@ endif()
 list(TRANSFORM layers APPEND "/*.cpp")
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layers})
 
-add_library(millpond_objects OBJECT ${sources})
+add_library(millpond_objects OBJECT ${sources} ${CMAKE_CURRENT_SOURCE_DIR}/formats/csv_text.cpp)
 millpond_unite_by_layer(millpond_objects)
 # The command has its own copy of this file, so a static link must be able to leave ours out.
 set_source_files_properties(core/sizes.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

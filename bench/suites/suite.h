@@ -29,10 +29,12 @@ extern const Suite kFileSuite;
 extern const Suite kPinnedSuite;
 extern const Suite kAdapterSuite;
 extern const Suite kSortSuite;
+extern const Suite kRecordingSuite;
 
 inline constexpr std::array kSuites = {
-    &kTraceSuite,       &kLimitSuite, &kBufferSuite, &kChurnSuite,  &kScalingSuite, &kCopySuite,
-    &kTwoCoreCopySuite, &kBatchSuite, &kFileSuite,   &kPinnedSuite, &kAdapterSuite, &kSortSuite};
+    &kTraceSuite,   &kLimitSuite,       &kBufferSuite,   &kChurnSuite, &kScalingSuite,
+    &kCopySuite,    &kTwoCoreCopySuite, &kBatchSuite,    &kFileSuite,  &kPinnedSuite,
+    &kAdapterSuite, &kSortSuite,        &kRecordingSuite};
 
 inline double ratio(size_t a, size_t b) { return static_cast<double>(a) / static_cast<double>(b); }
 

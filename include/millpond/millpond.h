@@ -22,3 +22,4 @@
 #include <millpond/span.h>
 #include <millpond/stream.h>
 #include <millpond/tags.h>
+#include <millpond/trace.h>

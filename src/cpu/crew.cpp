@@ -5,12 +5,12 @@
 
 #include <algorithm>
 #include <chrono>
-#include <csignal>
 #include <mutex>
 #include <thread>
 #include <utility>
 
 #include "core/cores.h"
+#include "core/quiet_thread.h"
 #include "core/sizes.h"
 #include "core/spin_lock.h"
 
@@ -59,20 +59,8 @@ class Crew {
     const cpu_set_t affinity = process_affinity();
     const size_t placed = CPU_EQUAL(&affinity, &affinity_) ? count_ : 0;
     affinity_ = affinity;
-    if (count_ < wanted) {
-      // The program's signals are for its own threads.
-      sigset_t all;
-      sigset_t previous;
-      sigfillset(&all);
-      for (const int fault : {SIGSEGV, SIGBUS}) {
-        sigdelset(&all, fault);
-      }
-      pthread_sigmask(SIG_SETMASK, &all, &previous);
-      while (count_ < wanted && pthread_create(&threads_[count_], nullptr, serve, this) == 0) {
-        pthread_setname_np(threads_[count_], "millpond-copy");
-        pthread_detach(threads_[count_++]);
-      }
-      pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+    while (count_ < wanted && start_quiet_thread(threads_[count_], "millpond-copy", serve, this)) {
+      ++count_;
     }
     for (size_t index = placed; index < count_; ++index) {
       pthread_setaffinity_np(threads_[index], sizeof(affinity_), &affinity_);

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "core/failure.h"
+#include "core/profiler_range.h"
 #include "core/spin_lock.h"
 #include "cpu/bulk_copy.h"
 #include "cpu/crew.h"
@@ -28,6 +29,7 @@ class Pipeline final : public cpu::Job {
         start_(ring.start_for(total_)) {}
 
   Error upload() {
+    const ProfilerRange profiled("staged upload");
     while (queued_ < total_) {
       allow(room());
       const size_t staged = finished();
@@ -48,6 +50,7 @@ class Pipeline final : public cpu::Job {
   }
 
   Error download() {
+    const ProfilerRange profiled("staged download");
     demoting_ = most_workers() >= kFewestWorkersToDemote;
     for (size_t done = 0; done < total_; done = finished()) {
       for (size_t size = std::min(transfer_size(), total_ - queued_);

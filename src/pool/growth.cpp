@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "core/failure.h"
+#include "core/profiler_range.h"
 
 namespace millpond::pool {
 namespace {
@@ -85,6 +86,7 @@ std::optional<Growth::Step> Growth::anywhere(std::span<const Range> gaps, size_t
 }
 
 Error Growth::grow(Step step, size_t room, size_t request_size) {
+  const ProfilerRange profiled("grow");
   Backing& backing = state_.backing;
   const size_t page = page_size(step.bytes, request_size);
   const bool plain = backing.virtual_pages() == nullptr;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/failure.h"
+#include "core/profiler_range.h"
 
 namespace millpond::pool {
 namespace {
@@ -19,6 +20,7 @@ bool is_settled(const Result<Address>& result) { return !result.ok() || *result 
 }  // namespace
 
 Result<Address> MissPath::serve(Request& request, PoolLock& lock) {
+  const ProfilerRange profiled("find memory");
   MILLPOND_TRY(state_.require_awake());
   request.lane->last_thread = this_thread();
   Result<Address> result = without_waiting(request, lock);

@@ -8,6 +8,7 @@
 
 #include "core/failure.h"
 #include "core/sizes.h"
+#include "trace/recorder.h"
 
 namespace millpond::pool {
 namespace {
@@ -112,6 +113,7 @@ Result<Options> options_from_environment(Device device) {
   Options options{.device = device};
   MILLPOND_TRY(read_limit(options));
   MILLPOND_TRY(read_switches(options));
+  MILLPOND_TRY(trace::start_from_environment());
   return options;
 }
 

@@ -30,7 +30,7 @@ struct Options {
   DebugMode debug = DebugMode::kOff;
 };
 
-/// The options that the environment gives this device.
+/// The options that the environment gives this device. Also starts the trace that it asks for.
 Result<Options> options_from_environment(Device device);
 
 }  // namespace millpond::pool

@@ -9,6 +9,7 @@
 #include "core/failure.h"
 #include "pool/miss_path.h"
 #include "pool/sleeper.h"
+#include "trace/recorder.h"
 
 namespace millpond::pool {
 
@@ -34,21 +35,31 @@ class Pool {
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
 
-  // With no stream.
-  Result<void*> allocate(size_t size, size_t alignment) noexcept;
-  Error deallocate(void* pointer) noexcept;
-
-  // On a raw handle.
-  Result<void*> allocate(size_t size, size_t alignment, StreamHandle stream) noexcept;
-  Error deallocate(void* pointer, StreamHandle stream) noexcept;
+  /// `on` is nothing for a call with no stream, a raw handle, or a bound stream's lane.
+  template <typename... On>
+  [[gnu::always_inline]] Result<void*> allocate(size_t size, size_t alignment,
+                                                On&&... on) noexcept {
+    if (trace::is_on()) [[unlikely]] {
+      return take_and_record(size, alignment, on...);
+    }
+    return take(size, alignment, on...);
+  }
+  template <typename... On>
+  [[gnu::always_inline]] Error deallocate(void* pointer, On&&... on) noexcept {
+    if (trace::is_on()) [[unlikely]] {
+      record(pointer, 0, stream_of(on...), nullptr);
+    }
+    return put(pointer, on...);
+  }
   Error declare_use(void* pointer, StreamHandle stream) noexcept;
 
-  // On a bound stream, whose lane stays valid until `unbind`.
+  /// The lane stays valid until `unbind`.
   Result<Lane*> bind(StreamHandle stream) noexcept;
   void unbind(Lane& lane, bool had_announced) noexcept;
   void announce_capture(Lane& lane, bool begins) noexcept;
-  Result<void*> allocate(size_t size, size_t alignment, Lane& lane) noexcept;
-  Error deallocate(void* pointer, Lane& lane) noexcept;
+
+  /// Adds an allocation, or for size 0 a free, to the trace.
+  void record(const void* block, size_t size, StreamHandle stream, TagName tag) const noexcept;
 
   Result<std::shared_ptr<Arena>> open_arena() noexcept;
   Error attach(const std::shared_ptr<Arena>& arena, StreamHandle stream) noexcept;
@@ -98,6 +109,23 @@ class Pool {
   void unlock_all() noexcept;
 
  private:
+  Result<void*> take(size_t size, size_t alignment) noexcept;
+  Result<void*> take(size_t size, size_t alignment, StreamHandle stream) noexcept;
+  Result<void*> take(size_t size, size_t alignment, Lane& lane) noexcept;
+  Error put(void* pointer) noexcept;
+  Error put(void* pointer, StreamHandle stream) noexcept;
+  Error put(void* pointer, Lane& lane) noexcept;
+
+  static StreamHandle stream_of(StreamHandle stream = nullptr) { return stream; }
+  static StreamHandle stream_of(const Lane& lane) { return lane.stream; }
+  template <typename... On>
+  [[gnu::noinline]] Result<void*> take_and_record(size_t size, size_t alignment,
+                                                  On&... on) noexcept {
+    const Result<void*> block = take(size, alignment, on...);
+    block.ok() ? record(*block, size, stream_of(on...), current_tag()) : trace::flush();
+    return block;
+  }
+
   /// Whether a lane can serve the request with no more checks. Rounds `size` up to the alignment.
   bool is_ordinary(size_t& size, size_t alignment) const;
   static Address try_allocate(Lane& lane, size_t size) noexcept;
@@ -225,8 +253,8 @@ inline bool Pool::is_ordinary(size_t& size, size_t alignment) const {
   return true;
 }
 
-[[gnu::always_inline]] inline Result<void*> Pool::allocate(size_t size, size_t alignment,
-                                                           Lane& lane) noexcept {
+[[gnu::always_inline]] inline Result<void*> Pool::take(size_t size, size_t alignment,
+                                                       Lane& lane) noexcept {
   if (size_t rounded = size; is_ordinary(rounded, alignment)) [[likely]] {
     const std::lock_guard guard(lane.lock);
     if (lane.announced_captures == 0) [[likely]] {
@@ -238,7 +266,7 @@ inline bool Pool::is_ordinary(size_t& size, size_t alignment) const {
   return allocate_slowly(size, alignment, lane.stream);
 }
 
-[[gnu::always_inline]] inline Error Pool::deallocate(void* pointer, Lane& lane) noexcept {
+[[gnu::always_inline]] inline Error Pool::put(void* pointer, Lane& lane) noexcept {
   state_.labels.prefetch(to_address(pointer));
   if (state_.health.load(std::memory_order_relaxed) == Health::kGood) [[likely]] {
     const std::lock_guard guard(lane.lock);
@@ -250,8 +278,8 @@ inline bool Pool::is_ordinary(size_t& size, size_t alignment) const {
   return deallocate_slowly(to_address(pointer), lane.stream);
 }
 
-[[gnu::always_inline]] inline Result<void*> Pool::allocate(size_t size, size_t alignment,
-                                                           StreamHandle stream) noexcept {
+[[gnu::always_inline]] inline Result<void*> Pool::take(size_t size, size_t alignment,
+                                                       StreamHandle stream) noexcept {
   StreamState seen;
   if (size_t rounded = size; is_ordinary(rounded, alignment) &&
                              state_.fences.inspect(stream, true, seen) == Error::Ok &&
@@ -271,7 +299,7 @@ inline bool Pool::is_ordinary(size_t& size, size_t alignment) const {
 // A free need not ask for the stream's id. If the handle has passed to a new stream, the block
 // joins the old one's lane; but every allocation and every seal checks the id, so that lane is
 // never used again, and only a device-wide fence gets the block back.
-[[gnu::always_inline]] inline Error Pool::deallocate(void* pointer, StreamHandle stream) noexcept {
+[[gnu::always_inline]] inline Error Pool::put(void* pointer, StreamHandle stream) noexcept {
   state_.labels.prefetch(to_address(pointer));
   StreamState seen;
   if (pointer != nullptr && state_.health.load(std::memory_order_relaxed) == Health::kGood &&

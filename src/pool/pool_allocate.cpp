@@ -41,7 +41,7 @@ Error out_of_memory(const OutOfMemoryReport& report, bool pinned) {
 
 }  // namespace
 
-Result<void*> Pool::allocate(size_t size, size_t alignment) noexcept {
+Result<void*> Pool::take(size_t size, size_t alignment) noexcept {
   if (size_t rounded = size; is_ordinary(rounded, alignment) &&
                              !state_.quarantine_is_crowded.load(std::memory_order_relaxed)) {
     Lane& shared = state_.lanes.shared();

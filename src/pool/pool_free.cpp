@@ -159,12 +159,12 @@ Error Pool::free_on_lane(Address address, Lane& lane, StreamHandle stream) {
   return free_by_label(address, lane, stream) ? Error::Ok : free_by_record(address, lane, stream);
 }
 
-Error Pool::deallocate(void* pointer) noexcept {
+Error Pool::put(void* pointer) noexcept {
   if (pointer == nullptr || state_.health.load(std::memory_order_relaxed) == Health::kForked) {
     return Error::Ok;
   }
   if (Pool* tagged = tagged_pool_at(to_address(pointer))) [[unlikely]] {
-    return tagged->recount_after(tagged->deallocate(pointer));
+    return tagged->recount_after(tagged->put(pointer));
   }
   return catch_host_exhaustion(
       [&] { return free_on_lane(to_address(pointer), state_.lanes.quarantine(), nullptr); });
@@ -194,7 +194,7 @@ Error Pool::free_on_stream(Address address, StreamHandle stream, bool& may_quara
 
 Error Pool::deallocate_slowly(Address address, StreamHandle stream) noexcept {
   if (Pool* tagged = tagged_pool_at(address)) {
-    return tagged->recount_after(tagged->deallocate(to_pointer(address), stream));
+    return tagged->recount_after(tagged->put(to_pointer(address), stream));
   }
   // The caller cannot act on a failed free, so a passing fault gets a second try, and after that
   // the quarantine serves, unless a graph may be using the block.
@@ -202,7 +202,7 @@ Error Pool::deallocate_slowly(Address address, StreamHandle stream) noexcept {
   bool may_quarantine = false;
   for (int tries = 0; tries < 2 && address != 0; ++tries) {
     if (state_.health.load(std::memory_order_relaxed) != Health::kGood) {
-      return deallocate(to_pointer(address));
+      return put(to_pointer(address));
     }
     error = catch_host_exhaustion([&] { return free_on_stream(address, stream, may_quarantine); });
     if (error == Error::Ok || error == Error::InvalidArgument) {
@@ -210,7 +210,7 @@ Error Pool::deallocate_slowly(Address address, StreamHandle stream) noexcept {
     }
   }
   const bool lost = state_.health.load(std::memory_order_relaxed) != Health::kGood;
-  return may_quarantine || lost ? deallocate(to_pointer(address)) : error;
+  return may_quarantine || lost ? put(to_pointer(address)) : error;
 }
 
 Error Pool::declare_use(void* pointer, StreamHandle stream) noexcept {

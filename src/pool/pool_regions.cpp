@@ -1,5 +1,6 @@
 // Regions: the memory of growable and shared buffers.
 
+#include "core/profiler_range.h"
 #include "pool/pool.h"
 
 namespace millpond::pool {
@@ -22,6 +23,7 @@ Result<RegionHandle> Pool::open_region(size_t capacity, bool tagged) noexcept {
 }
 
 Error Pool::resize_region(Region& region, size_t size) noexcept {
+  const ProfilerRange profiled("resize a buffer");
   return locked([&](PoolLock& lock) {
     MILLPOND_TRY(state_.require_awake());
     Error error = Error::Ok;

@@ -1,5 +1,6 @@
 // The pools of tags: finding them, passing calls on to them, and their sleep.
 
+#include "core/profiler_range.h"
 #include "pool/pool.h"
 
 namespace millpond::pool {
@@ -91,6 +92,7 @@ Error Pool::fall_asleep(bool keep, PoolLock& lock) {
 }
 
 Error Pool::sleep(TagName name, bool keep) noexcept {
+  const ProfilerRange profiled("sleep");
   return locked([&](PoolLock& lock) {
     const Result<Pool*> found = pool_of_tag(name);
     MILLPOND_TRY(found.error());
@@ -113,6 +115,7 @@ Error Pool::sleep(TagName name, bool keep) noexcept {
 }
 
 Error Pool::wake(TagName name) noexcept {
+  const ProfilerRange profiled("wake");
   return locked([&](PoolLock& lock) {
     const Result<Pool*> found = pool_of_tag(name);
     MILLPOND_TRY(found.error());

@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "core/failure.h"
+#include "core/profiler_range.h"
 
 namespace millpond::pool {
 namespace {
@@ -162,6 +163,7 @@ void Reclaimer::fence_quarantine() {
 }
 
 bool Reclaimer::wait_for(FencePoint point, PoolLock& lock) {
+  const ProfilerRange profiled("wait for the device");
   Lane& lane = *point.lane;
   std::unique_lock guard(lane.lock);
   if (point.epoch > lane.timeline.sealed()) {
@@ -258,6 +260,7 @@ Error Reclaimer::take_idle_pages(size_t enough) {
 }
 
 Error Reclaimer::release_idle_pages(PoolLock& lock, size_t enough) {
+  const ProfilerRange profiled("give back pages");
   MILLPOND_TRY(guards_.flush(0));
   // Freeing a plain allocation waits for the whole device, which a capture forbids.
   if (state_.backing.virtual_pages() == nullptr && state_.fences.knows_of_capture()) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/failure.h"
+#include "core/profiler_range.h"
 
 namespace millpond::pool {
 namespace {
@@ -118,6 +119,7 @@ Error Views::map(View& view, std::span<const Range> runs) {
 }
 
 Error Views::create(std::span<const Range> runs) {
+  const ProfilerRange profiled("move pages");
   cached_.reserve(kCachedViews);
   if (cached_.size() == kCachedViews) {
     retire(**std::min_element(cached_.begin(), cached_.end(), [](const View* a, const View* b) {

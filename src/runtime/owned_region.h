@@ -10,6 +10,7 @@ class OwnedRegion {
   OwnedRegion() = default;
   ~OwnedRegion() {
     if (handle_.pool != nullptr) {
+      record(0);
       report(handle_.pool->close_region(*handle_.region));
     }
   }
@@ -22,18 +23,34 @@ class OwnedRegion {
     const Result<pool::RegionHandle> handle = (*pool)->open_region(capacity, tagged);
     MILLPOND_TRY(handle.error());
     handle_ = *handle;
+    tag_ = tagged ? pool::current_tag() : nullptr;
     return Error::Ok;
   }
-  Error resize(size_t size) { return handle_.pool->resize_region(*handle_.region, size); }
+  Error resize(size_t size) {
+    MILLPOND_TRY(handle_.pool->resize_region(*handle_.region, size));
+    record(size);
+    return Error::Ok;
+  }
   Error share(size_t size, int& descriptor, bool writable) {
-    return handle_.pool->share_region(*handle_.region, size, descriptor, writable);
+    MILLPOND_TRY(handle_.pool->share_region(*handle_.region, size, descriptor, writable));
+    record(size);
+    return Error::Ok;
   }
 
   [[nodiscard]] void* data() const { return pool::to_pointer(handle_.region->range.start); }
   [[nodiscard]] Device device() const { return handle_.pool->device(); }
 
  private:
+  // A trace has no resizing, so it gets a free and an allocation.
+  void record(size_t size) const {
+    if (trace::is_on()) {
+      handle_.pool->record(data(), 0, nullptr, tag_);
+      handle_.pool->record(size != 0 ? data() : nullptr, size, nullptr, tag_);
+    }
+  }
+
   pool::RegionHandle handle_;
+  pool::TagName tag_ = nullptr;
 };
 
 }  // namespace millpond::runtime

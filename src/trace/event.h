@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace millpond::trace {
+
+/// Which pool: a CUDA device's index, or one of these.
+using Source = int16_t;
+inline constexpr Source kCpu = -1;
+inline constexpr Source kPinned = -2;
+
+struct Event {
+  const void* address = nullptr;
+  /// 0 for a free.
+  size_t size = 0;
+  /// Null for a call with no stream.
+  const void* stream = nullptr;
+  /// Null, or a name that lasts for ever.
+  const char* tag = nullptr;
+  int64_t time_ns = 0;
+  Source source = kCpu;
+};
+
+}  // namespace millpond::trace

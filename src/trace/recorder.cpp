@@ -1,0 +1,227 @@
+// Callers only add to a list. A thread of its own swaps that for an empty one, and writes it out.
+
+#include "trace/recorder.h"
+
+#include <millpond/trace.h>
+
+#include <chrono>
+#include <condition_variable>
+#include <cstdlib>
+#include <mutex>
+
+#include "core/failure.h"
+#include "core/quiet_thread.h"
+#include "core/spin_lock.h"
+#include "trace/trace_file.h"
+
+namespace millpond {
+namespace trace {
+
+alignas(64) constinit std::atomic<bool> detail::is_on{false};
+
+namespace {
+
+constexpr size_t kListSize = 1 << 14;
+constexpr std::chrono::milliseconds kLongestDelay{50};
+
+int64_t now_ns() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+std::string with_process_id(std::string path) {
+  for (size_t at = path.find("%p"); at != std::string::npos; at = path.find("%p", at)) {
+    path.replace(at, 2, std::to_string(getpid()));
+  }
+  return path;
+}
+
+/// Never destroyed, as any thread may record until the process ends.
+class Recorder {
+ public:
+  Error start(const std::string& path) {
+    const std::lock_guard guard(mutex_);
+    return start_locked(path);
+  }
+
+  Error start_once(const std::string& path) {
+    const std::lock_guard guard(mutex_);
+    if (!has_started_) {
+      // The processes of one job share their environment.
+      const Error error = start_locked(path);
+      MILLPOND_TRY(error == Error::InvalidState ? start_locked(path + ".%p") : error);
+    }
+    return Error::Ok;
+  }
+
+  Error stop() {
+    const std::lock_guard guard(mutex_);
+    if (file_ == nullptr) {
+      return fail(Error::InvalidState, "no trace is being recorded");
+    }
+    detail::is_on = false;
+    (void)write_out();
+    descriptor_ = -1;
+    const std::unique_ptr<TraceFile> file = std::move(file_);
+    return has_failed_ ? fail(Error::Internal, "the trace is incomplete: %s", failure_.data())
+                       : file->finish();
+  }
+
+  void add(Event& event) {
+    std::unique_lock guard(list_lock_);
+    while (filling_.size() == kListSize)
+      [[unlikely]] {
+        guard.unlock();
+        flush();
+        guard.lock();
+      }
+    event.time_ns = now_ns();
+    filling_.push_back(event);
+    if (filling_.size() == kListSize / 2) [[unlikely]] {
+      guard.unlock();
+      has_work_.notify_one();
+    }
+  }
+
+  void flush() {
+    std::unique_lock guard(mutex_);
+    const Error error = write_out();
+    guard.unlock();
+    report(error);
+  }
+
+  /// In a forked child, where the locks may be held for good.
+  void abandon() const {
+    if (descriptor_ >= 0) {
+      close(descriptor_);
+    }
+  }
+
+ private:
+  Error start_locked(const std::string& path) {
+    if (file_ != nullptr) {
+      return fail(Error::InvalidState, "a trace is already being recorded");
+    }
+    if (pthread_t thread{};
+        !has_thread_ && !start_quiet_thread(thread, "millpond-trace", serve, this)) {
+      return fail(Error::Internal, "cannot start the thread that writes a trace");
+    }
+    has_thread_ = true;
+    Result<std::unique_ptr<TraceFile>> file = TraceFile::create(with_process_id(path), now_ns());
+    MILLPOND_TRY(file.error());
+    // Drops what a thread added after the last stop.
+    (void)write_out();
+    file_ = std::move(*file);
+    descriptor_ = file_->descriptor();
+    has_failed_ = false;
+    has_started_ = detail::is_on = true;
+    has_work_.notify_one();
+    return Error::Ok;
+  }
+
+  // The first failure ends the recording, and is returned.
+  Error write_out() {
+    writing_.clear();
+    {
+      const std::lock_guard guard(list_lock_);
+      filling_.swap(writing_);
+    }
+    if (file_ == nullptr || has_failed_) {
+      return Error::Ok;
+    }
+    const Error error = catch_host_exhaustion([&] { return file_->append(writing_); });
+    if (error != Error::Ok) {
+      detail::is_on = false;
+      has_failed_ = true;
+      std::snprintf(failure_.data(), failure_.size(), "%s", last_error_message());
+    }
+    return error;
+  }
+
+  static void* serve(void* self) {
+    for (auto& recorder = *static_cast<Recorder*>(self);; recorder.flush()) {
+      std::unique_lock guard(recorder.mutex_);
+      recorder.has_work_.wait(guard, is_on);
+      if (recorder.writing_.size() < kListSize / 2) {
+        recorder.has_work_.wait_for(guard, kLongestDelay);
+      }
+    }
+  }
+
+  static std::vector<Event> empty_list() {
+    std::vector<Event> list;
+    list.reserve(kListSize);
+    return list;
+  }
+
+  alignas(64) SpinLock list_lock_;
+  std::vector<Event> filling_ = empty_list();
+
+  /// Guards the rest, and is taken before `list_lock_`.
+  alignas(64) std::mutex mutex_;
+  std::condition_variable has_work_;
+  std::vector<Event> writing_ = empty_list();
+  std::unique_ptr<TraceFile> file_;
+  std::atomic<int> descriptor_{-1};
+  std::array<char, 512> failure_{};
+  bool has_failed_ = false;
+  bool has_thread_ = false;
+  bool has_started_ = false;
+};
+
+constinit std::atomic<Recorder*> the_recorder{nullptr};
+
+Recorder& recorder() {
+  Recorder* known = the_recorder.load();
+  if (known == nullptr) {
+    auto fresh = std::make_unique<Recorder>();
+    known = the_recorder.compare_exchange_strong(known, fresh.get()) ? fresh.release() : known;
+  }
+  return *known;
+}
+
+// The file and the thread are the parent's.
+void forget_in_child() {
+  detail::is_on = false;
+  if (const Recorder* parents = the_recorder.exchange(nullptr)) {
+    parents->abandon();
+  }
+}
+
+[[gnu::constructor]] void survive_fork() { pthread_atfork(nullptr, nullptr, forget_in_child); }
+
+// Runs after the program's static objects have been destroyed.
+[[gnu::destructor]] void finish_at_exit() { report(is_on() ? stop_trace() : Error::Ok); }
+
+}  // namespace
+
+void record(Event event) noexcept {
+  if (Recorder* started = the_recorder.load(std::memory_order_acquire)) {
+    started->add(event);
+  }
+}
+
+void flush() noexcept {
+  if (is_on()) {
+    the_recorder.load()->flush();
+  }
+}
+
+Error start_from_environment() noexcept {
+  const char* path = secure_getenv("MILLPOND_TRACE");
+  return path == nullptr || *path == '\0'
+             ? Error::Ok
+             : catch_host_exhaustion([&] { return recorder().start_once(path); });
+}
+
+}  // namespace trace
+
+Error start_trace(const char* path) noexcept {
+  return path == nullptr ? fail(Error::InvalidArgument, "the path of a trace is null")
+                         : catch_host_exhaustion([&] { return trace::recorder().start(path); });
+}
+
+Error stop_trace() noexcept {
+  return catch_host_exhaustion([] { return trace::recorder().stop(); });
+}
+
+}  // namespace millpond

@@ -1,0 +1,122 @@
+#include "trace/trace_file.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
+
+#include "core/failure.h"
+#include "core/sizes.h"
+#include "formats/csv_text.h"
+
+namespace millpond::trace {
+namespace {
+
+constexpr std::string_view kStart =
+    "# millpond trace 1\naction,id,size,stream,time_ns,device,tag\n";
+constexpr std::string_view kEnd = "# end\n";
+/// Small enough to stay in the cache until it is written.
+constexpr size_t kTextSize = 64 * kKiB;
+/// With the longest tag, all of it quotes.
+constexpr size_t kLongestRow = 1024;
+
+char* put(char* out, std::string_view text) { return std::copy(text.begin(), text.end(), out); }
+
+char* put_field(char* out, uint64_t number) {
+  constexpr size_t kMostDigits = 20;
+  out = std::to_chars(out, out + kMostDigits, number).ptr;
+  *out = ',';
+  return out + 1;
+}
+
+Error cannot_write(const std::string& path, Error error) {
+  (void)fail_in_system("writing");
+  return fail(error, "cannot record a trace to %s: %s", path.c_str(), last_error_message());
+}
+
+}  // namespace
+
+Result<std::unique_ptr<TraceFile>> TraceFile::create(const std::string& path, int64_t start_ns) {
+  auto trace = std::make_unique<TraceFile>();
+  trace->path_ = path;
+  trace->start_ns_ = start_ns;
+  trace->text_.resize(kTextSize);
+  trace->file_ = Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
+  if (!trace->file_.is_open()) {
+    return cannot_write(path, Error::InvalidArgument);
+  }
+  // Emptied only under the lock, or the workers of one job would cut each other's files.
+  struct stat status {};
+  if (const int file = trace->descriptor(); fstat(file, &status) == 0 && S_ISREG(status.st_mode)) {
+    if (flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+      return fail(Error::InvalidState, "another process is recording a trace to %s", path.c_str());
+    }
+    if (ftruncate(file, 0) != 0) {
+      return cannot_write(path, Error::InvalidArgument);
+    }
+  }
+  MILLPOND_TRY(trace->write(kStart));
+  return trace;
+}
+
+Error TraceFile::write(std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t written = ::write(file_.get(), text.data(), text.size());
+    if (written < 0 && errno != EINTR) {
+      return cannot_write(path_, Error::Internal);
+    }
+    text.remove_prefix(static_cast<size_t>(std::max<ssize_t>(written, 0)));
+  }
+  return Error::Ok;
+}
+
+const std::string& TraceFile::ending_for(const Event& event) {
+  std::string& ending = endings_[event.tag][event.source];
+  if (ending.empty()) {
+    ending = event.source == kCpu      ? "cpu"
+             : event.source == kPinned ? "pinned"
+                                       : "cuda:" + std::to_string(event.source);
+    ending += ',';
+    formats::append_text(ending, event.tag != nullptr ? event.tag : "");
+    ending += '\n';
+  }
+  return ending;
+}
+
+char* TraceFile::write_row(char* out, const Event& event, const Block& block) {
+  out = event.size != 0 ? put(out, "allocate,") : put(out, "free,");
+  out = put_field(put_field(out, block.id), block.size);
+  if (event.stream != nullptr) {
+    const auto next = static_cast<uint32_t>(streams_.size());
+    out = put_field(out, streams_.try_emplace(event.stream, next).first->second);
+  } else {
+    out = put(out, ",");
+  }
+  out = put_field(out, static_cast<uint64_t>(event.time_ns - start_ns_));
+  return put(out, *block.ending);
+}
+
+Error TraceFile::append(std::span<const Event> events) {
+  char* out = text_.data();
+  for (const Event& event : events) {
+    if (event.size != 0) {
+      const Block block{++allocations_, event.size, &ending_for(event)};
+      live_.insert_or_assign(event.address, block);
+      out = write_row(out, event, block);
+    } else if (const auto found = live_.find(event.address); found != live_.end()) {
+      out = write_row(out, event, found->second);
+      live_.erase(found);
+    }
+    if (out + kLongestRow > text_.data() + text_.size()) {
+      MILLPOND_TRY(write({text_.data(), std::exchange(out, text_.data())}));
+    }
+  }
+  return write({text_.data(), out});
+}
+
+Error TraceFile::finish() { return write(kEnd); }
+
+}  // namespace millpond::trace

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <millpond/result.h>
+
+#include <memory>
+#include <memory_resource>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "core/descriptor.h"
+#include "trace/event.h"
+
+namespace millpond::trace {
+
+/// Turns events into the rows of a trace. Calls may throw std::bad_alloc.
+class TraceFile {
+ public:
+  /// InvalidState if another process is writing to that file.
+  static Result<std::unique_ptr<TraceFile>> create(const std::string& path, int64_t start_ns);
+
+  /// Skips the free of a block whose allocation it has not seen.
+  Error append(std::span<const Event> events);
+  /// Marks the file as whole.
+  Error finish();
+
+  [[nodiscard]] int descriptor() const { return file_.get(); }
+
+ private:
+  struct Block {
+    uint64_t id = 0;
+    size_t size = 0;
+    /// The end of both its rows: the device and the tag.
+    const std::string* ending = nullptr;
+  };
+
+  const std::string& ending_for(const Event& event);
+  char* write_row(char* out, const Event& event, const Block& block);
+  Error write(std::string_view text);
+
+  Descriptor file_;
+  std::string path_;
+  int64_t start_ns_ = 0;
+  uint64_t allocations_ = 0;
+  std::pmr::unsynchronized_pool_resource nodes_;
+  std::pmr::unordered_map<const void*, Block> live_{&nodes_};
+  std::unordered_map<const void*, uint32_t> streams_;
+  std::unordered_map<const char*, std::unordered_map<Source, std::string>> endings_;
+  std::vector<char> text_;
+};
+
+}  // namespace millpond::trace
