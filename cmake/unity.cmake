@@ -15,6 +15,8 @@ function(millpond_unite_by_layer target)
   endforeach()
 endfunction()
 
-# GCC takes every file that a unit includes for a header.
 set(united $<BOOL:$<TARGET_PROPERTY:UNITY_BUILD>>)
+# A local may have the name of another file's global; clang-tidy finds the real cases.
+add_compile_options($<$<AND:${united},$<COMPILE_LANGUAGE:C,CXX>>:-Wno-shadow>)
+# GCC takes every file that a unit includes for a header.
 add_compile_options($<$<AND:${united},$<COMPILE_LANG_AND_ID:CXX,GNU>>:-Wno-subobject-linkage>)

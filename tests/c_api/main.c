@@ -33,6 +33,11 @@ static void test_struct_sizes(void) {
   CHECK(later.stats.struct_size == sizeof later && later.later_field == 77);
   CHECK(later.stats.limit_bytes == MILLPOND_NO_LIMIT);
 
+  millpond_pool_stats_t earlier = {.struct_size = offsetof(millpond_pool_stats_t, asleep_bytes),
+                                   .asleep_bytes = 77};
+  CHECK_OK(millpond_pool_stats(kCpu, &earlier));
+  CHECK(earlier.limit_bytes == MILLPOND_NO_LIMIT && earlier.asleep_bytes == 77);
+
   millpond_pool_stats_t unset = {0};
   CHECK_FAILS(millpond_pool_stats(kCpu, &unset), INVALID_ARGUMENT, "sizeof(millpond_pool_stats_t)");
   CHECK(unset.limit_bytes == 0);
