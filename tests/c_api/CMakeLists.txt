@@ -1,6 +1,10 @@
 # Written in C, as the interface's users are.
 add_executable(c_api_test check.c main.c memory_test.c plan_test.c)
 target_link_libraries(c_api_test PRIVATE millpond::millpond)
+if(MILLPOND_SANITIZE)
+  # Only the C++ compiler links the sanitizers' runtime for C++.
+  set_target_properties(c_api_test PROPERTIES LINKER_LANGUAGE CXX)
+endif()
 target_compile_definitions(c_api_test PRIVATE THIS_FILE="${CMAKE_CURRENT_SOURCE_DIR}/memory_test.c")
 add_test(NAME c_api.cpu COMMAND c_api_test cpu)
 set_tests_properties(c_api.cpu PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=-1)
