@@ -1,0 +1,31 @@
+# Checks that each folder of SOURCE_DIR includes only earlier layers, and CUDA only where it may.
+cmake_minimum_required(VERSION 3.22)
+
+set(layers core formats trace plan pool cpu cuda runtime c_api)
+# Besides cuda/: the two files that choose a back end, and the one that has NVTX.
+set(may_know_cuda runtime/built_in.cpp runtime/adapter_calls.cpp core/profiler_range.cpp)
+
+file(GLOB_RECURSE files RELATIVE ${SOURCE_DIR} ${SOURCE_DIR}/*.h ${SOURCE_DIR}/*.cpp)
+if(NOT files)
+  message(FATAL_ERROR "There are no sources in ${SOURCE_DIR}")
+endif()
+foreach(file IN LISTS files)
+  string(REGEX REPLACE "/.*" "" layer ${file})
+  list(FIND layers ${layer} own_rank)
+  if(own_rank EQUAL -1)
+    message(SEND_ERROR "${file} is in no layer")
+  endif()
+  file(STRINGS ${SOURCE_DIR}/${file} includes REGEX "^ *# *include")
+  foreach(line IN LISTS includes)
+    if(line MATCHES "\"([^/\"]*)")
+      list(FIND layers ${CMAKE_MATCH_1} rank)
+      if(rank EQUAL -1 OR rank GREATER own_rank)
+        message(SEND_ERROR "${file} goes against the layers: ${line}")
+      endif()
+    endif()
+    if(line MATCHES "[<\"](cuda|driver_types|nvtx|millpond/cuda)" AND NOT layer STREQUAL "cuda"
+       AND NOT file IN_LIST may_know_cuda)
+      message(SEND_ERROR "${file} must not know CUDA: ${line}")
+    endif()
+  endforeach()
+endforeach()
