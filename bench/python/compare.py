@@ -29,9 +29,23 @@ def on_all(workers: Workers, call: Callable[..., Any], *arguments: object) -> di
     return {name: future.result() for name, future in futures.items()}
 
 
-def compare(workers: Workers, program: str, rounds: int) -> dict[str, dict[str, Any]]:
+def compare(workers: Workers, program: str, rounds: int) -> dict[str, Any]:
     digests = on_all(workers, worker.digest, program)
     on_all(workers, worker.load, program)
+    figures: dict[str, Any] = race(workers, program, rounds)
+    figures["identical"] = len(set(digests.values())) == 1
+    print(f"{program:14} bit-identical in deterministic mode: {figures['identical']}", flush=True)
+    if program == "serve":
+        # Each stream needs memory of its own while both are busy. A limit makes them take turns.
+        on_all(workers, worker.load, program)
+        limit = int(1.08 * figures["millpond"]["peak_allocated_bytes"])
+        workers["millpond"].submit(worker.set_limit, limit).result()
+        figures["limited"] = race(workers, "serve, limited", rounds)
+        workers["millpond"].submit(worker.set_limit, None).result()
+    return figures
+
+
+def race(workers: Workers, title: str, rounds: int) -> dict[str, dict[str, Any]]:
     seconds: dict[str, list[float]] = {name: [] for name in ALLOCATORS}
     for index in range(WARM_UP_ROUNDS + rounds):
         for turn in range(len(ALLOCATORS)):
@@ -44,7 +58,6 @@ def compare(workers: Workers, program: str, rounds: int) -> dict[str, dict[str, 
             ours / theirs for ours, theirs in zip(seconds[name], seconds["default"], strict=True)
         ]
         figures[name] = {
-            "identical": digests[name] == digests["default"],
             "peak_allocated_bytes": allocated,
             "peak_reserved_bytes": reserved,
             "round_seconds": seconds[name],
@@ -52,7 +65,7 @@ def compare(workers: Workers, program: str, rounds: int) -> dict[str, dict[str, 
             "total_time_ratio": sum(seconds[name]) / sum(seconds["default"]),
         }
         print(
-            f"{program:7} {name:11} identical {figures[name]['identical']}"
+            f"{title:14} {name:11}"
             f"  reserved {reserved / GIB:6.2f} GiB = {reserved / allocated:.3f} x allocated"
             f"  time / default: median {figures[name]['median_time_ratio']:.3f},"
             f" in all {figures[name]['total_time_ratio']:.3f}",

@@ -75,6 +75,12 @@ def load(program: str) -> None:
     torch.cuda.reset_peak_memory_stats()
 
 
+def set_limit(limit: int | None) -> None:
+    import millpond
+
+    millpond.set_memory_limit("cuda", limit)
+
+
 def time_round(seed: int) -> float:
     return _seconds(lambda: _state["run"](seed))
 
@@ -100,7 +106,9 @@ def largest_batch(cap: int) -> int:
 
     _clear()
     torch.cuda.set_per_process_memory_fraction(cap / torch.cuda.mem_get_info()[1])
-    low, high = 0, 256
+    low, high = 0, 128
+    while fits(high):
+        low, high = high, 2 * high
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (middle, high) if fits(middle) else (low, middle)

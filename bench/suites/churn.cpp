@@ -80,7 +80,7 @@ void run(const Options& options, Report& report) {
   const Leader peer = fastest_peer([&](std::string_view name) { return rates(name).back(); });
   const std::vector<double> raw = rates(kRaw);
   report.targets.push_back({"Churn, 8 threads, raw: speed over " + peer.description, Goal::AtLeast,
-                            50, raw.back() / peer.speed});
+                            100, raw.back() / peer.speed});
   report.targets.push_back(
       {"Churn, 8 threads, raw: speed over 1 thread", Goal::AtLeast, 5, raw.back() / raw.front()});
 }

@@ -136,8 +136,8 @@ void run(const Options& options, Report& report) {
                                   ": speed over " + peer + " cudaMemcpy",
                               Goal::AtLeast, bound, speed_over(results, direction, bytes, peer)});
   };
-  add_target(kGiB, Direction::ToDevice, "pinned", 0.90);
-  add_target(kGiB, Direction::ToHost, "pinned", 0.85);
+  add_target(kGiB, Direction::ToDevice, "pinned", 0.97);
+  add_target(kGiB, Direction::ToHost, "pinned", 0.97);
   add_target(16 * kMiB, Direction::ToDevice, "pageable", 3);
   add_target(16 * kMiB, Direction::ToHost, "pageable", 1.5);
   report_sizes(results, "Every size", report);

@@ -40,12 +40,12 @@ void add_targets(const Grid& grid, Report& report) {
     return 1 / grid.geometric_mean(name, "ns_per_pair");
   };
   const Leader peer = fastest_peer(speed);
-  for (const auto& [name, speedup] : {std::pair{kBound, 6.0}, std::pair{kRaw, 3.0}}) {
+  for (const auto& [name, speedup] : {std::pair{kBound, 10.0}, std::pair{kRaw, 4.0}}) {
     const std::string subject = "Traces, " + std::string(name) + ": ";
     report.targets.insert(report.targets.end(),
                           {{subject + "warm speed over " + peer.description, Goal::AtLeast, speedup,
                             speed(name) / peer.speed},
-                           {subject + "reserved / live, geometric mean", Goal::AtMost, 1.06,
+                           {subject + "reserved / live, geometric mean", Goal::AtMost, 1.03,
                             grid.geometric_mean(name, "reserved_over_live")},
                            {subject + "reserved / live, worst", Goal::AtMost, 1.20,
                             grid.worst(name, "reserved_over_live")},
