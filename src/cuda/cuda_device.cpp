@@ -113,6 +113,7 @@ Result<DeviceInfo> cuda_info(DeviceIndex index) noexcept {
 }
 
 Result<std::array<uint8_t, 16>> cuda_uuid(DeviceIndex index) noexcept {
+  MILLPOND_TRY(open_driver().error());
   CUuuid uuid{};
   MILLPOND_TRY(check(driver().device_get_uuid(&uuid, index), "cuDeviceGetUuid"));
   return std::bit_cast<std::array<uint8_t, 16>>(uuid);

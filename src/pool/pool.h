@@ -209,6 +209,8 @@ class Pool {
   void* handler_context_ = nullptr;
   /// The number of lanes at which to recycle those that are finished.
   size_t lane_alarm_ = 0;
+  /// The gauge counts a sleeping tag's blocks, which are not live.
+  bool peak_restarts_at_wake_ = false;
 };
 
 inline bool Pool::is_ordinary(size_t& size, size_t alignment) const {

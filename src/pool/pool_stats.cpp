@@ -29,6 +29,7 @@ PoolStats Pool::measure() {
   if (state_.phase == Phase::kAsleep) {
     stats.asleep_bytes = std::exchange(stats.live_bytes, 0) + std::exchange(stats.graph_bytes, 0);
     stats.pending_bytes = 0;
+    stats.peak_live_bytes = peak_restarts_at_wake_ ? 0 : stats.peak_live_bytes;
   }
   stats.reserved_bytes = state_.reserved.bytes();
   stats.peak_reserved_bytes = state_.reserved.peak();
@@ -79,6 +80,7 @@ Error Pool::reset_peaks() noexcept {
     for (Pool* pool = this; pool != nullptr; pool = pool->next_.load()) {
       pool->state_.gauge.reset_peak();
       pool->state_.reserved.reset_peak();
+      pool->peak_restarts_at_wake_ = pool->state_.phase == Phase::kAsleep;
     }
     state_.commons.reserved.reset_peak();
     return Error::Ok;
@@ -107,7 +109,11 @@ Error Pool::trim() noexcept {
   return locked([&](PoolLock& lock) {
     MILLPOND_TRY(trim_all(lock));
     for (Pool* pool = next_.load(); pool != nullptr; pool = pool->next_.load()) {
-      if (pool->state_.phase == Phase::kAwake) {
+      const Phase phase = pool->state_.phase;
+      if (phase == Phase::kAsleep) {
+        pool->sleeper_.forget_contents_if_all_are_freed();
+      }
+      if (phase != Phase::kFallingAsleep) {
         pool->sleeper_.release_host_memory(lock, true);
       }
     }

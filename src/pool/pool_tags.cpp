@@ -135,7 +135,10 @@ Error Pool::wake(TagName name) noexcept {
     const auto missing_bytes = [&] { return pool.sleeper_.missing_bytes(); };
     MILLPOND_TRY(with_room(lock, missing_bytes, restore));
     pool.state_.phase = Phase::kAwake;
-    recount();
+    pool.recount();
+    if (std::exchange(pool.peak_restarts_at_wake_, false)) {
+      pool.state_.gauge.reset_peak();
+    }
     pool.sleeper_.release_host_memory(lock, false);
     return Error::Ok;
   });

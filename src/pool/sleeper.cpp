@@ -52,6 +52,12 @@ void Sleeper::release_host_memory(PoolLock& lock, bool even_if_dear) {
   }
 }
 
+void Sleeper::forget_contents_if_all_are_freed() {
+  if (pages_in_use().empty()) {
+    saved_at_.clear();
+  }
+}
+
 Error Sleeper::save(PoolLock& lock) {
   if (const size_t size = state_.reserved.bytes(); size > host_.size()) {
     release_host_memory(lock, true);
@@ -105,7 +111,7 @@ Error Sleeper::restore() {
     }
     return queued;
   }
-  forget_contents();
+  saved_at_.clear();
   return Error::Ok;
 }
 

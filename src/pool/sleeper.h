@@ -27,7 +27,7 @@ class Sleeper {
 
   /// Gives back the host memory, unless it holds contents. Lets go of the lock meanwhile.
   void release_host_memory(PoolLock& lock, bool even_if_dear);
-  void forget_contents() { saved_at_.clear(); }
+  void forget_contents_if_all_are_freed();
 
  private:
   struct Entry {

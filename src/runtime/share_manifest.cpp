@@ -52,6 +52,10 @@ Result<ShareManifest> read_manifest(int file, int memory) {
       status.st_ino != manifest.inode) {
     return refuse("the second is not the memory that the first describes");
   }
+  if (manifest.device_type == static_cast<uint16_t>(DeviceType::CPU) && manifest.read_only == 0 &&
+      (fcntl(memory, F_GETFL) & O_ACCMODE) != O_RDWR) {
+    return refuse("the second is read-only, and the first is from another export");
+  }
   return manifest;
 }
 
