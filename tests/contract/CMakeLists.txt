@@ -4,7 +4,8 @@ add_test_objects(contract_fixture contract.cpp traffic.cpp)
 add_test_objects(contract_any
   allocation_test.cpp batch_test.cpp copy_bytes_test.cpp copy_range_test.cpp copy_test.cpp
   file_upload_test.cpp limit_test.cpp misuse_test.cpp planned_memory_test.cpp reuse_test.cpp
-  statistics_test.cpp stress_test.cpp)
+  statistics_test.cpp stress_test.cpp
+  buffers_test.cpp room_test.cpp tags_test.cpp)
 
 function(add_contract_suite backend)
   set(program contract_${backend})
@@ -25,7 +26,7 @@ add_contract_suite(cpu)
 if(MILLPOND_HAS_CUDA)
   add_test_objects(contract_cuda
     capture_test.cpp copy_order_test.cpp cuda_state_test.cpp graph_memory_test.cpp
-    ordering_test.cpp pinned_test.cpp)
+    ordering_test.cpp pinned_test.cpp serving_graphs_test.cpp)
   add_contract_suite(fake contract_cuda)
   add_backend_test(contract.fake.exact MILLPOND_DEBUG=exact contract_fake)
   add_backend_test(contract.fake.concurrent FAKE_CUDA_CONCURRENT=1 contract_fake

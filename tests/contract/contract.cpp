@@ -24,6 +24,13 @@ void PooledContract::SetUp() {
   Contract::SetUp();
 }
 
+void VirtualContract::SetUp() {
+  if (!device_info(device())->virtual_memory) {
+    GTEST_SKIP() << "the pool has no virtual memory";
+  }
+  Contract::SetUp();
+}
+
 size_t usable_share(size_t bytes) {
   return device_info(device())->virtual_memory ? bytes * 3 / 4 : bytes / 2;
 }

@@ -25,6 +25,12 @@ class PooledContract : public Contract {
   void SetUp() override;
 };
 
+/// For what needs virtual memory.
+class VirtualContract : public Contract {
+ protected:
+  void SetUp() override;
+};
+
 /// How much of `bytes` equal blocks must be able to fill. Without virtual memory, the end of each
 /// segment may go unused.
 size_t usable_share(size_t bytes);

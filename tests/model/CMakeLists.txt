@@ -8,12 +8,13 @@ target_link_libraries(model PUBLIC fake_cuda millpond_private)
 # Its operator new must not be inlined into its callers.
 set_source_files_properties(failing_heap.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-add_executable(model_test device_test.cpp fault_test.cpp random_test.cpp workloads.cpp)
+add_executable(model_test device_test.cpp fault_test.cpp random_test.cpp
+  serving_fault_test.cpp workloads.cpp)
 target_link_libraries(model_test PRIVATE model millpond_internal GTest::gtest_main)
 set(suites RandomPrograms OracleCatches StickyError SeveralDevices)
 # The sweeps fork thousands of times and start no thread.
 if(NOT MILLPOND_SANITIZE MATCHES thread)
-  list(APPEND suites DriverFaults HostFaults)
+  list(APPEND suites DriverFaults HostFaults ServingFaults)
 endif()
 foreach(suite IN LISTS suites)
   add_test(NAME model.${suite} COMMAND model_test --gtest_filter=${suite}.*)

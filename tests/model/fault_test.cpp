@@ -46,6 +46,9 @@ TEST(DriverFaults, OnVirtualMemory) {
   // The first two follow only another failure, and the tests below reach the rest.
   reached.insert(
       {"cuGetErrorName", "cuUserObjectRelease", "cuMemAlloc", "cuMemFree", "cuMemsetD8Async"});
+  // ServingFaults reaches these.
+  reached.insert({"cuDeviceGetUuid", "cuDeviceCanAccessPeer", "cuMemExportToShareableHandle",
+                  "cuMemImportFromShareableHandle"});
 #define MILLPOND_NAME(member, symbol, version) #symbol,
   for (const char* name : {MILLPOND_DRIVER_FUNCTIONS(MILLPOND_NAME)}) {
     EXPECT_TRUE(reached.contains(name)) << "no workload reaches " << name;

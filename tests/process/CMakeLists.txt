@@ -1,5 +1,5 @@
 # Each test here runs itself again in a fresh process.
-add_test_objects(process_any debug_mode_test.cpp lifetime_test.cpp)
+add_test_objects(process_any debug_mode_test.cpp lifetime_test.cpp rdma_test.cpp sharing_test.cpp)
 add_test_objects(process_environment environment_test.cpp)
 
 function(add_process_suite backend exits)
@@ -15,7 +15,8 @@ add_process_suite(cpu 200 process_environment process_no_driver millpond)
 
 if(MILLPOND_HAS_CUDA)
   add_test_objects(process_cuda first_capture_test.cpp pinned_size_test.cpp)
-  add_test_objects(process_driver_variants driver_variants_test.cpp staging_test.cpp)
+  add_test_objects(process_driver_variants driver_variants_test.cpp page_access_test.cpp
+    staging_test.cpp)
   add_process_suite(fake 200 process_environment process_cuda process_driver_variants millpond)
   add_test_objects(process_workers workers_test.cpp)
   add_backend_program(workers_fake fake process_workers backend_main millpond_internal)

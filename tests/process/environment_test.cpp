@@ -29,7 +29,7 @@ TEST(Environment, ABadSettingIsNamedByEveryCall) {
   if (!is_child()) {
     for (const char* setting :
          {"LIMIT=lots", "LIMIT=-1", "LIMIT=99999999999TiB", "LIMIT=cpu=", "LIMIT=tpu=1GiB",
-          "LIMIT=cuda:x=1GiB", "DEBUG=maybe", "VIRTUAL_MEMORY=maybe"}) {
+          "LIMIT=cuda:x=1GiB", "DEBUG=maybe", "VIRTUAL_MEMORY=maybe", "RDMA=maybe"}) {
       continues_in_child(std::string("MILLPOND_") + setting);
     }
     return;

@@ -51,6 +51,7 @@
   X(cuMemGetInfo, 3020, kAny)                       \
   X(cuMemAlloc, 3020, kAny)                         \
   X(cuMemFree, 3020, kAny)                          \
+  X(cuMemAllocHost, 3020, kAny)                     \
   X(cuMemHostRegister, 6050, kAny)                  \
   X(cuMemHostUnregister, 4000, kAny)                \
   X(cuPointerGetAttribute, 4000, kAny)              \

@@ -95,6 +95,17 @@ CUresult cuMemFree(CUdeviceptr dptr) {
   });
 }
 
+// Nothing frees it.
+CUresult cuMemAllocHost(void** pp, size_t bytesize) {
+  return call("cuMemAllocHost", Path::Locked, [&] {
+    device_for_unsafe_call();
+    *pp = mmap(nullptr, bytesize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    require(*pp != MAP_FAILED, CUDA_ERROR_OUT_OF_MEMORY);
+    add_mapping(Origin::Register, as_address(*pp), std::make_shared<Memory>(kHost, bytesize),
+                kAllDevices);
+  });
+}
+
 CUresult cuMemHostRegister(void* p, size_t bytesize, unsigned int Flags) {
   return call("cuMemHostRegister", Path::Locked, [&] {
     const int device = device_for_unsafe_call();
