@@ -10,8 +10,8 @@ add_executable(millpond_bench
   cell.cpp conditions.cpp grid.cpp main.cpp millpond_contenders.cpp report.cpp rig.cpp roster.cpp
   suites/adapters.cpp suites/batch.cpp suites/buffer.cpp suites/churn.cpp suites/churner.cpp
   suites/copies.cpp suites/file.cpp suites/host_memory.cpp suites/limit.cpp suites/pinned.cpp
-  suites/race.cpp suites/recording.cpp
-  suites/scaling.cpp suites/sort.cpp suites/trace_passes.cpp suites/traces.cpp)
+  suites/race.cpp suites/recording.cpp suites/scaling.cpp suites/servers.cpp suites/sharing.cpp
+  suites/sort.cpp suites/trace_passes.cpp suites/traces.cpp)
 target_link_libraries(millpond_bench PRIVATE
   millpond millpond_formats millpond_private CLI11::CLI11 nlohmann_json::nlohmann_json)
 # Nothing in these is timed, and optimising their header libraries would take most of the build.
@@ -54,7 +54,9 @@ if(MILLPOND_BUILD_TESTS)
   if(MILLPOND_HAS_CUDA)
     add_test(NAME bench.adapters.fake
              COMMAND millpond_bench --device cuda --suites adapters --duration 0.001)
-    set_tests_properties(bench.adapters.fake PROPERTIES ENVIRONMENT_MODIFICATION
+    add_test(NAME bench.servers.fake
+             COMMAND millpond_bench --device cuda --suites servers --shrink 256)
+    set_tests_properties(bench.adapters.fake bench.servers.fake PROPERTIES ENVIRONMENT_MODIFICATION
       LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:fake_cuda>)
   endif()
 endif()

@@ -29,6 +29,7 @@ pid_t spawn(const Cell& cell, const Options& options, int answer) {
       std::filesystem::read_symlink("/proc/self/exe"),
       options.device.is_cpu() ? "--device=cpu" : "--device=cuda",
       "--duration=" + std::to_string(options.duration_seconds),
+      "--shrink=" + std::to_string(options.shrink),
       "--cell-suite=" + cell.suite,
       "--cell-workload=" + cell.workload,
       "--cell-contender=" + cell.contender,

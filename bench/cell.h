@@ -16,6 +16,8 @@ struct Options {
   std::vector<std::string> contenders;
   double duration_seconds = 0.3;
   double timeout_seconds = 60;
+  /// Divides the sizes of the servers suite.
+  size_t shrink = 1;
 };
 
 /// One contender on one workload: what one process measures.

@@ -55,6 +55,9 @@ void describe(CLI::App& app, Arguments& arguments) {
       ->check(CLI::IsMember({"cpu", "cuda"}));
   add_seconds("--duration", arguments.options.duration_seconds, "Seconds for a timed loop");
   add_seconds("--timeout", arguments.options.timeout_seconds, "Seconds before a cell is stopped");
+  app.add_option("--shrink", arguments.options.shrink,
+                 "Divide the sizes of the servers suite; by default 1, or 16 on the CPU")
+      ->check(CLI::IsMember({1, 2, 4, 8, 16, 32, 64, 128, 256}));
   app.add_option("--json", arguments.json_path, "Save every figure in this file");
 
   // How the program asks a copy of itself for one cell. The empty group hides them.
@@ -147,6 +150,9 @@ int run(int argc, char** argv) {
   describe(app, arguments);
   CLI11_PARSE(app, argc, argv);
   arguments.options.device = choose_device(arguments.device);
+  if (app.count("--shrink") == 0 && arguments.options.device.is_cpu()) {
+    arguments.options.shrink = 16;
+  }
   if (!arguments.cell.suite.empty()) {
     answer_and_exit([&] { return measure_cell(arguments.cell, arguments.options); });
   }

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <cstdint>
+#include <cstring>
 #include <filesystem>
 #include <stdexcept>
 
@@ -79,6 +80,41 @@ size_t Rig::free_bytes() const {
     call_driver("cuMemGetInfo", &free, &total);
   }
   return free;
+}
+
+void* Rig::allocate(size_t bytes) const {
+  if (context_ == nullptr) {
+    return operator new(bytes);
+  }
+  void* data = nullptr;
+  call_driver("cuMemAlloc", &data, bytes);
+  return data;
+}
+
+void Rig::free(void* data) const {
+  if (context_ == nullptr) {
+    operator delete(data);
+  } else {
+    call_driver("cuMemFree", data);
+  }
+}
+
+void* Rig::allocate_pinned(size_t bytes) const {
+  if (context_ == nullptr) {
+    return operator new(bytes);
+  }
+  void* data = nullptr;
+  call_driver("cuMemAllocHost", &data, bytes);
+  return data;
+}
+
+void Rig::copy(void* dst, const void* src, size_t bytes) const {
+  if (context_ == nullptr) {
+    std::memcpy(dst, src, bytes);
+  } else {
+    call_driver("cuMemcpyAsync", dst, src, bytes, setting_.streams.at(0));
+    synchronize();
+  }
 }
 
 std::string driver_file_name() {

@@ -29,6 +29,15 @@ class Rig {
   /// The driver's own figure; 0 on the CPU device.
   [[nodiscard]] size_t free_bytes() const;
 
+  // The driver's own calls, which are what `cudaMalloc`, `cudaFree`, `cudaMallocHost` and
+  // `cudaMemcpy` make; on the CPU device, the C library's.
+  [[nodiscard]] void* allocate(size_t bytes) const;
+  void free(void* data) const;
+  /// Kept until the process ends.
+  [[nodiscard]] void* allocate_pinned(size_t bytes) const;
+  /// In any direction, on the first stream, and waits.
+  void copy(void* dst, const void* src, size_t bytes) const;
+
  private:
   Setting setting_;
   CUctx_st* context_ = nullptr;

@@ -19,6 +19,7 @@ constexpr std::array kRoster = {
     Entrant{.name = kBuffer, .start = start_buffer},
     Entrant{.name = kCopies},
     Entrant{.name = kAdapters},
+    Entrant{.name = kServers},
     Entrant{.name = kCudaMalloc, .module = "cuda", .entry = "prepare_cuda_malloc"},
     Entrant{.name = kCudaMallocAsync, .module = "cuda", .entry = "prepare_cuda_malloc_async"},
     Entrant{.name = kTorch,

@@ -29,6 +29,8 @@ inline constexpr std::string_view kBuffer = "millpond-buffer";
 inline constexpr std::string_view kCopies = "millpond-copies";
 /// Millpond through its adapters, with what they are measured beside in the same process.
 inline constexpr std::string_view kAdapters = "millpond-adapters";
+/// Millpond's buffers and tags, with the driver's own calls in the same process.
+inline constexpr std::string_view kServers = "millpond-servers";
 inline constexpr std::string_view kCudaMalloc = "cudaMalloc";
 inline constexpr std::string_view kCudaMallocAsync = "cudaMallocAsync";
 inline constexpr std::string_view kTorch = "torch";

@@ -32,6 +32,11 @@ file(READ smoke.json json)
 string(JSON reserved_over_live GET "${json}" cells 0 figures reserved_over_live)
 expect("${reserved_over_live}" "^1(\\.|$)")
 
+run_bench(0 --suites servers --shrink 256)
+expect("${output}" "idle pages \\| ${number}, ${number}, ${number} \\|")
+expect("${output}" "kept weights \\| ${number}, ${number}, ${number}, ")
+expect("${output}" "Sleep and wake 16 GiB[^|]*\\| at most 150.00 \\| - \\| not measured")
+
 # A cell that fails is shown as such, and the next one still runs.
 file(WRITE broken.csv "action,id,size,stream\nfree,1,8,0\n")
 run_bench(1 --suites limit broken.csv ${TRACE})

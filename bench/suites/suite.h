@@ -30,11 +30,12 @@ extern const Suite kPinnedSuite;
 extern const Suite kAdapterSuite;
 extern const Suite kSortSuite;
 extern const Suite kRecordingSuite;
+extern const Suite kServerSuite;
 
 inline constexpr std::array kSuites = {
-    &kTraceSuite,   &kLimitSuite,       &kBufferSuite,   &kChurnSuite, &kScalingSuite,
-    &kCopySuite,    &kTwoCoreCopySuite, &kBatchSuite,    &kFileSuite,  &kPinnedSuite,
-    &kAdapterSuite, &kSortSuite,        &kRecordingSuite};
+    &kTraceSuite,   &kLimitSuite,       &kBufferSuite,    &kChurnSuite, &kScalingSuite,
+    &kCopySuite,    &kTwoCoreCopySuite, &kBatchSuite,     &kFileSuite,  &kPinnedSuite,
+    &kAdapterSuite, &kSortSuite,        &kRecordingSuite, &kServerSuite};
 
 inline double ratio(size_t a, size_t b) { return static_cast<double>(a) / static_cast<double>(b); }
 
