@@ -30,7 +30,7 @@ if(MILLPOND_HAS_CUDA)
   add_contract_suite(fake contract_cuda)
   add_backend_test(contract.fake.exact MILLPOND_DEBUG=exact contract_fake)
   add_backend_test(contract.fake.concurrent FAKE_CUDA_CONCURRENT=1 contract_fake
-    --gtest_filter=Stress.*)
+    --gtest_filter=*Stress.*)
 endif()
 
 if(MILLPOND_HAS_KERNELS)

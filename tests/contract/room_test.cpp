@@ -46,9 +46,9 @@ TEST_F(OneBudget, FiguresAddUpAndPeaksAreExact) {
 }
 
 TEST_F(OneBudget, EachKindOfMemoryCanTakeWhatAnyOtherHasFreed) {
-  constexpr size_t kLimit = 64 * kMiB;
+  constexpr size_t kBudget = 64 * kMiB;
   constexpr size_t kMost = 48 * kMiB;
-  ASSERT_OK(set_memory_limit(device(), kLimit));
+  ASSERT_OK(set_memory_limit(device(), kBudget));
   const auto use_block = [&](const char* tag) {
     const TagScope scope(tag);
     delay(stream_);
@@ -63,7 +63,7 @@ TEST_F(OneBudget, EachKindOfMemoryCanTakeWhatAnyOtherHasFreed) {
       second();
     }
   }
-  EXPECT_LE(stats().peak_reserved_bytes, kLimit);
+  EXPECT_LE(stats().peak_reserved_bytes, kBudget);
   use_block(kWeights);
   EXPECT_OK(set_memory_limit(device(), 0));
 }

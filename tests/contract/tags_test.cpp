@@ -200,8 +200,8 @@ TEST_F(Sleep, WhatIsFreedMeanwhileDoesNotComeBack) {
 }
 
 TEST_F(SleepStress, ThreadsSleepAndWakeBesideOtherTraffic) {
-  constexpr size_t kLimit = 160 * kMiB;
-  ASSERT_OK(set_memory_limit(device(), kLimit));
+  constexpr size_t kBudget = 160 * kMiB;
+  ASSERT_OK(set_memory_limit(device(), kBudget));
   std::atomic<int> sleepers{2};
   const auto take_turns = [&](const char* tag) {
     const OwnedStream stream;
@@ -234,7 +234,7 @@ TEST_F(SleepStress, ThreadsSleepAndWakeBesideOtherTraffic) {
     for (size_t round = 0; sleepers != 0 && round < 2000; ++round) {
       const Result<void*> block = allocator().allocate(kSizes[round % kSizes.size()], 0);
       EXPECT_TRUE(block.ok() || block.error() == Error::InvalidState) << last_error_message();
-      EXPECT_LE(pool_stats(device())->reserved_bytes, kLimit);
+      EXPECT_LE(pool_stats(device())->reserved_bytes, kBudget);
       allocator().deallocate(*block, 0);
     }
   };
