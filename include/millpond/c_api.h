@@ -264,6 +264,117 @@ MILLPOND_API millpond_error_t millpond_set_memory_limit(millpond_device_t device
 /// Caps the pinned memory that is kept after it is freed. Any excess is given back as in a trim.
 MILLPOND_API millpond_error_t millpond_set_pinned_cache_limit(size_t limit_bytes) MILLPOND_NOEXCEPT;
 
+// Peers and network cards. Without virtual memory, these and the calls for tags and buffers below
+// give `MILLPOND_ERROR_NOT_SUPPORTED`.
+
+/// Lets work on `peer` use the pool's present and future memory on `device`, for good. Frees and
+/// sleep wait only for `device`. May block; legal during capture.
+MILLPOND_API millpond_error_t millpond_enable_peer_access(millpond_device_t device,
+                                                          millpond_device_t peer) MILLPOND_NOEXCEPT;
+
+/// Makes the pool's pages fit for GPUDirect RDMA, for good; they then never move or sleep. The pool
+/// must have no live block. Blocking and capture are as for `millpond_trim`.
+MILLPOND_API millpond_error_t millpond_enable_rdma(millpond_device_t device) MILLPOND_NOEXCEPT;
+
+// Tags: groups of allocations that can give their memory back, and return at the same addresses.
+
+/// Gives the calling thread's later allocations this tag; null for none. The name is copied. A pool
+/// without virtual memory ignores tags. Does not block; legal during capture.
+MILLPOND_API millpond_error_t millpond_set_current_tag(const char* tag) MILLPOND_NOEXCEPT;
+
+/// The calling thread's tag, or null. The library owns the name, which lasts for ever. Does not
+/// block; legal during capture.
+MILLPOND_API const char* millpond_current_tag(void) MILLPOND_NOEXCEPT;
+
+typedef int32_t millpond_contents_t;
+enum { MILLPOND_CONTENTS_KEEP = 0, MILLPOND_CONTENTS_DROP = 1 };
+
+/// Waits for all work on the device, then gives back the tag's memory there. Until the wake its
+/// blocks may be freed but not touched. Not for use during capture.
+MILLPOND_API millpond_error_t millpond_sleep_tag(millpond_device_t device, const char* tag,
+                                                 millpond_contents_t contents) MILLPOND_NOEXCEPT;
+
+/// Blocks until the memory is usable on any stream and by earlier graphs. After a failure the tag
+/// is still asleep with nothing lost. Capture is as for `millpond_trim`.
+MILLPOND_API millpond_error_t millpond_wake_tag(millpond_device_t device,
+                                                const char* tag) MILLPOND_NOEXCEPT;
+
+/// The tag's share of `millpond_pool_stats`. Does not wait for the device; legal during capture.
+MILLPOND_API millpond_error_t millpond_tag_stats(millpond_device_t device, const char* tag,
+                                                 millpond_pool_stats_t* stats) MILLPOND_NOEXCEPT;
+
+// Growable buffers: memory that grows and shrinks under one pointer. One thread at a time may use
+// each.
+
+typedef struct millpond_growable_buffer_t millpond_growable_buffer_t;
+
+/// Reserves `capacity` bytes of addresses and no memory, under the current tag. The caller owns
+/// `*buffer`, which is null after a failure. Does not block; legal during capture.
+MILLPOND_API millpond_error_t
+millpond_growable_buffer_create(millpond_growable_buffer_t** buffer, size_t capacity,
+                                millpond_device_t device) MILLPOND_NOEXCEPT;
+
+/// Waits for all work on the device; null does nothing. Legal only during a capture that has used
+/// the pool.
+MILLPOND_API void millpond_growable_buffer_destroy(millpond_growable_buffer_t* buffer)
+    MILLPOND_NOEXCEPT;
+
+/// Keeps the bytes below both sizes; new ones are usable at once on any stream. A failure changes
+/// nothing. Growth blocks only when memory is short, and is legal during capture. Shrinking waits
+/// for all work on the device, and is not.
+MILLPOND_API millpond_error_t millpond_growable_buffer_resize(millpond_growable_buffer_t* buffer,
+                                                              size_t size) MILLPOND_NOEXCEPT;
+
+// These never block, and give zeros for null.
+MILLPOND_API void* millpond_growable_buffer_data(const millpond_growable_buffer_t* buffer)
+    MILLPOND_NOEXCEPT;
+MILLPOND_API size_t millpond_growable_buffer_size(const millpond_growable_buffer_t* buffer)
+    MILLPOND_NOEXCEPT;
+MILLPOND_API size_t millpond_growable_buffer_capacity(const millpond_growable_buffer_t* buffer)
+    MILLPOND_NOEXCEPT;
+MILLPOND_API millpond_device_t
+millpond_growable_buffer_device(const millpond_growable_buffer_t* buffer) MILLPOND_NOEXCEPT;
+
+// Shared buffers: memory that several processes may map, and that lasts until its last buffer and
+// descriptor are gone. One thread at a time may use each.
+
+typedef struct millpond_shared_buffer_t millpond_shared_buffer_t;
+
+typedef int32_t millpond_access_t;
+enum { MILLPOND_ACCESS_READ_WRITE = 0, MILLPOND_ACCESS_READ_ONLY = 1 };
+
+/// New memory, usable at once on any stream. The caller owns `*buffer`, which is null after a
+/// failure. Blocks only when memory is short; legal during capture.
+MILLPOND_API millpond_error_t millpond_shared_buffer_create(
+    millpond_shared_buffer_t** buffer, size_t size, millpond_device_t device) MILLPOND_NOEXCEPT;
+
+/// The same for the memory behind an export, read-only if either call asks so.
+/// `MILLPOND_ERROR_INVALID_ARGUMENT` if a descriptor is missing or foreign.
+MILLPOND_API millpond_error_t
+millpond_shared_buffer_import_descriptors(millpond_shared_buffer_t** buffer, const int* descriptors,
+                                          size_t count, millpond_access_t access) MILLPOND_NOEXCEPT;
+
+/// Writes `*count` new file descriptors, close-on-exec, which the caller owns, passes on in order
+/// and closes. There are two in this version. `*count` is 0 after a failure, as when `capacity` is
+/// too small. Waits for no work; legal during capture.
+MILLPOND_API millpond_error_t millpond_shared_buffer_export_descriptors(
+    const millpond_shared_buffer_t* buffer, int* descriptors, size_t capacity, size_t* count,
+    millpond_access_t access) MILLPOND_NOEXCEPT;
+
+/// As `millpond_growable_buffer_destroy`.
+MILLPOND_API void millpond_shared_buffer_destroy(millpond_shared_buffer_t* buffer)
+    MILLPOND_NOEXCEPT;
+
+// These never block, and give zeros for null.
+MILLPOND_API void* millpond_shared_buffer_data(const millpond_shared_buffer_t* buffer)
+    MILLPOND_NOEXCEPT;
+MILLPOND_API size_t millpond_shared_buffer_size(const millpond_shared_buffer_t* buffer)
+    MILLPOND_NOEXCEPT;
+MILLPOND_API millpond_device_t millpond_shared_buffer_device(const millpond_shared_buffer_t* buffer)
+    MILLPOND_NOEXCEPT;
+MILLPOND_API millpond_access_t millpond_shared_buffer_access(const millpond_shared_buffer_t* buffer)
+    MILLPOND_NOEXCEPT;
+
 // The planner. It runs on the host, so its calls touch no stream and are legal during capture.
 
 /// A time `[lower, upper)` inside a lifetime when only the bytes `[window_start, window_end)` of

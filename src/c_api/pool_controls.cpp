@@ -1,4 +1,5 @@
 #include <millpond/pool.h>
+#include <millpond/tags.h>
 
 #include "c_api/sized_struct.h"
 
@@ -54,4 +55,43 @@ millpond_error_t millpond_set_memory_limit(millpond_device_t device, size_t limi
 
 millpond_error_t millpond_set_pinned_cache_limit(size_t limit_bytes) noexcept {
   return to_c(set_pinned_cache_limit(limit_bytes));
+}
+
+millpond_error_t millpond_enable_peer_access(millpond_device_t device,
+                                             millpond_device_t peer) noexcept {
+  return with_device(device, [&](Device checked) {
+    const Result<Device> other = from_c(peer);
+    return other.ok() ? enable_peer_access(checked, *other) : other.error();
+  });
+}
+
+millpond_error_t millpond_enable_rdma(millpond_device_t device) noexcept {
+  return with_device(device, enable_rdma);
+}
+
+millpond_error_t millpond_set_current_tag(const char* tag) noexcept {
+  return to_c(set_current_tag(tag));
+}
+
+const char* millpond_current_tag() noexcept { return current_tag(); }
+
+millpond_error_t millpond_sleep_tag(millpond_device_t device, const char* tag,
+                                    millpond_contents_t contents) noexcept {
+  return with_device(device, [&](Device checked) {
+    if (contents != MILLPOND_CONTENTS_KEEP && contents != MILLPOND_CONTENTS_DROP) {
+      return fail(Error::InvalidArgument, "%d is no millpond_contents_t", contents);
+    }
+    return sleep_tag(checked, tag,
+                     contents == MILLPOND_CONTENTS_KEEP ? Contents::Keep : Contents::Drop);
+  });
+}
+
+millpond_error_t millpond_wake_tag(millpond_device_t device, const char* tag) noexcept {
+  return with_device(device, [&](Device checked) { return wake_tag(checked, tag); });
+}
+
+millpond_error_t millpond_tag_stats(millpond_device_t device, const char* tag,
+                                    millpond_pool_stats_t* stats) noexcept {
+  return with_device(device,
+                     [&](Device checked) { return write_stats(stats, tag_stats(checked, tag)); });
 }

@@ -1,5 +1,5 @@
 # Written in C, as the interface's users are.
-add_executable(c_api_test check.c main.c memory_test.c plan_test.c)
+add_executable(c_api_test check.c main.c memory_test.c plan_test.c serving_test.c)
 target_link_libraries(c_api_test PRIVATE millpond::millpond)
 if(MILLPOND_SANITIZE)
   # Only the C++ compiler links the sanitizers' runtime for C++.

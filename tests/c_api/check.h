@@ -16,4 +16,5 @@ void start_logging(void);
 millpond_error_t take_logged(void);
 
 void test_memory(millpond_device_t device);
+void test_serving(millpond_device_t device);
 void test_planning(void);

@@ -96,8 +96,10 @@ int main(int argc, char** argv) {
     test_memory(kGpu);
     test_onnx_runtime_shapes();
     test_pinned();
+    test_serving(kGpu);
   } else {
     test_memory(kCpu);
+    test_serving(kCpu);
     test_planning();
     test_bad_devices();
     test_struct_sizes();
