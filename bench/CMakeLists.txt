@@ -45,8 +45,6 @@ endif()
 set_source_files_properties(conditions.cpp PROPERTIES COMPILE_DEFINITIONS
   "MILLPOND_BENCH_BUILD=\"Millpond ${PROJECT_VERSION}, $<CONFIG>, ${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}${peer_versions}\"")
 
-add_subdirectory(executorch)
-
 if(MILLPOND_BUILD_TESTS)
   add_test(NAME bench.smoke COMMAND ${CMAKE_COMMAND}
     -DBENCH=$<TARGET_FILE:millpond_bench> -DTRACE=${PROJECT_SOURCE_DIR}/traces/resnet50_train.csv

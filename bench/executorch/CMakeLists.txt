@@ -1,5 +1,0 @@
-include(${PROJECT_SOURCE_DIR}/cmake/executorch.cmake)
-if(TARGET millpond_executorch)
-  add_executable(executorch_overhead overhead.cpp)
-  target_link_libraries(executorch_overhead PRIVATE millpond::millpond millpond_executorch)
-endif()
