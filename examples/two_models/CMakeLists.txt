@@ -1,0 +1,6 @@
+add_executable(example_two_models main.cpp)
+target_link_libraries(example_two_models PRIVATE millpond::millpond)
+target_compile_definitions(example_two_models PRIVATE WITH_CUDA=$<BOOL:${MILLPOND_HAS_KERNELS}>)
+if(MILLPOND_HAS_KERNELS)
+  target_sources(example_two_models PRIVATE step.cu)
+endif()
