@@ -177,6 +177,15 @@ void control_pool(const Step& s) {
   }
 }
 
+void use_tag(const Step& s) {
+  if (s.flags % 2 == 0) {
+    s.program.toggle_tag();
+  } else {
+    // Keeping copies every byte, which is slow.
+    s.program.sleep_and_wake(s.device(), s.amount < 16 ? Contents::Keep : Contents::Drop);
+  }
+}
+
 void transfer(const Step& s) {
   if (s.flags < 64) {
     s.program.allocate_pinned(1 + s.size() % (size_t{5} << 20));
@@ -206,7 +215,7 @@ constexpr std::array kActions{
     change_queues,   allocate,        free,         churn,          work_on_new_thread,
     change_binding,  make_progress,   order,        change_capture, work_in_capture,
     work_in_capture, work_in_capture, use_graph,    use_graph,      change_arenas,
-    control_pool,    transfer,        free_wrongly, plan_fault};
+    control_pool,    transfer,        free_wrongly, plan_fault,     use_tag};
 
 }  // namespace
 

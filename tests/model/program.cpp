@@ -109,6 +109,9 @@ void Program::check() {
 
 void Program::finish() {
   note("finish");
+  if (current_tag() != nullptr) {
+    toggle_tag();
+  }
   while (!captures_.empty()) {
     end_capture(*captures_.back()->queues.front());
   }
@@ -145,9 +148,10 @@ void Program::finish() {
   require(left.handles + left.mappings + left.allocations == 0, "no handle or mapping is left");
   require(left.registrations == 0, "all pinned memory is given back");
   require(left.graphs + left.user_objects == 0, "no graph or user object is left");
-  require(left.streams <= (debug_mode_ ? contexts_.size() : 0),
-          "no stream is left but debug mode's");
-  require(left.reservations <= contexts_.size(), "each pool keeps at most one reservation");
+  require(left.streams <= (debug_mode_ || has_tagged_ ? contexts_.size() : 0),
+          "no stream is left but that of debug mode or of sleep");
+  require(left.reservations <= contexts_.size() * (has_tagged_ ? 2 : 1),
+          "each pool keeps at most one reservation");
 }
 
 }  // namespace millpond::model

@@ -55,6 +55,10 @@ class Program {
   void trim(int device);
   void set_limit(int device, size_t bytes);
 
+  /// Turns the tag of this thread's allocations on or off.
+  void toggle_tag();
+  void sleep_and_wake(int device, Contents contents);
+
   // Graphs. A capture starts by attaching to `arena`, if there is one, or else by allocating.
   void create_arena(int device);
   void destroy_arena(size_t index);
@@ -97,6 +101,8 @@ class Program {
   static void wait_on_host(const Use& use);
 
   BlockRef adopt(void* data, size_t bytes, size_t alignment, int device);
+  /// Notes the physical bytes of a live block, which no other may have.
+  void locate(Block& block);
   [[nodiscard]] bool reachable(const BlockRef& block, const Queue& queue) const;
   void before_access(Uses& uses, const Queue& queue, bool writes);
   void after_access(Uses& uses, const Queue& queue, bool writes, bool declared);
@@ -116,6 +122,7 @@ class Program {
   size_t serials_ = 0;
   int current_ = 0;
   bool debug_mode_;
+  bool has_tagged_ = false;
 };
 
 inline Device cuda_device(int index) { return {DeviceType::CUDA, index}; }

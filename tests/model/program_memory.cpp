@@ -7,6 +7,8 @@
 namespace millpond::model {
 namespace {
 
+constexpr const char* kProgramTag = "program";
+
 bool through_binding(const Queue* queue, bool raw) {
   return queue != nullptr && !raw && !queue->bindings.empty();
 }
@@ -15,22 +17,26 @@ size_t serial_of(const Queue* queue) { return queue == nullptr ? 0 : queue->seri
 
 }  // namespace
 
+void Program::locate(Block& block) {
+  block.extents = fake_cuda::physical_extents(block.range());
+  require(!block.extents.empty(), "a block is mapped");
+  for (const fake_cuda::Extent extent : block.extents) {
+    const auto next = occupied_.lower_bound(extent.start + extent.bytes);
+    require(next == occupied_.begin() || std::prev(next)->second <= extent.start,
+            "live blocks share no physical byte");
+    occupied_[extent.start] = extent.start + extent.bytes;
+  }
+}
+
 BlockRef Program::adopt(void* data, size_t bytes, size_t alignment, int device) {
   auto block = std::make_shared<Block>();
   block->serial = ++serials_;
   block->data = data;
   block->bytes = bytes;
   block->device = device;
-  block->extents = fake_cuda::physical_extents(block->range());
   note("  b%zu at %p", block->serial, data);
   require(reinterpret_cast<uintptr_t>(data) % alignment == 0, "a block is aligned");
-  require(!block->extents.empty(), "a block is mapped");
-  for (const fake_cuda::Extent extent : block->extents) {
-    const auto next = occupied_.lower_bound(extent.start + extent.bytes);
-    require(next == occupied_.begin() || std::prev(next)->second <= extent.start,
-            "live blocks share no physical byte");
-    occupied_[extent.start] = extent.start + extent.bytes;
-  }
+  locate(*block);
   return blocks.emplace_back(std::move(block));
 }
 
@@ -196,6 +202,31 @@ void Program::set_limit(int device, size_t bytes) {
           "a limit is refused only if the pool holds more", last_error_message());
   require(pool_stats(cuda_device(device))->limit_bytes == (error == Error::Ok ? bytes : before),
           "the limit in force is the last one accepted");
+}
+
+void Program::toggle_tag() {
+  note("turn the tag %s", current_tag() == nullptr ? "on" : "off");
+  require(set_current_tag(current_tag() == nullptr ? kProgramTag : nullptr) == Error::Ok,
+          "a tag is set");
+  has_tagged_ = true;
+}
+
+void Program::sleep_and_wake(int device, Contents contents) {
+  const Device gpu = cuda_device(device);
+  if (!has_tagged_ || !captures_.empty() || !tag_stats(gpu, kProgramTag).ok()) {
+    return;
+  }
+  note("sleep and wake on device %d, %s", device,
+       contents == Contents::Keep ? "keeping" : "dropping");
+  const auto sleep = [&] { return sleep_tag(gpu, kProgramTag, contents); };
+  const auto wake = [&] { return wake_tag(gpu, kProgramTag); };
+  require(attempt(MayBlock::Yes, sleep) || attempt(MayBlock::Yes, sleep), "a tag sleeps");
+  require(tag_stats(gpu, kProgramTag)->reserved_bytes == 0, "a sleeping tag has no memory");
+  require(attempt(MayBlock::Yes, wake) || attempt(MayBlock::Yes, wake), "a tag wakes");
+  occupied_.clear();
+  for (const BlockRef& block : blocks) {
+    locate(*block);
+  }
 }
 
 }  // namespace millpond::model
