@@ -66,7 +66,7 @@ MILLPOND_API Error enable_peer_access(Device device, Device peer) noexcept;
 /// Makes the pool's pages fit for GPUDirect RDMA, for good. They then never move or sleep, and go
 /// back only through `trim`, a lower limit, or the buffer that owns them. `Error::InvalidState`
 /// unless the pool has no live block, and `Error::NotSupported` if the device cannot. Blocking and
-/// capture are as for `trim`. `MILLPOND_RDMA=1` does the same from the start.
+/// capture are as for `trim`. `MILLPOND_RDMA=1` does the same for every GPU from the start.
 MILLPOND_API Error enable_rdma(Device device) noexcept;
 
 /// The figures of the pinned host memory behind CUDA's `allocate_host`, which all devices share.

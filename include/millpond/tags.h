@@ -39,7 +39,8 @@ class TagScope final {
 };
 
 enum class Contents : uint8_t {
-  /// In host memory, pinned for CUDA, which then stays for the next sleep until `trim`.
+  /// In host memory, pinned for CUDA, which then stays for the next sleep until a
+  /// `trim` finds the tag awake or empty.
   Keep,
   /// They are undefined after the wake.
   Drop,
