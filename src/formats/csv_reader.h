@@ -42,6 +42,8 @@ class CsvReader {
   [[nodiscard]] size_t place(size_t column) const { return places_[column]; }
   [[nodiscard]] std::string_view name(size_t column) const;
 
+  /// Whether nothing at all follows the row.
+  [[nodiscard]] bool is_at_end() const { return cursor_.offset >= text_.size(); }
   /// No fewer than the rows that are left.
   [[nodiscard]] size_t lines_left() const;
 

@@ -12,21 +12,10 @@
 #include "formats/plan_writer.h"
 #include "formats/problem_columns.h"
 #include "formats/text_file.h"
+#include "formats/trace.h"
 
 namespace millpond::formats {
 namespace {
-
-// A header that has actions and no lifetimes is a trace's, whatever else it lacks.
-bool is_trace(const std::string& bytes) {
-  constexpr size_t kEnoughForHeader = size_t{1} << 18;
-  try {
-    const CsvReader csv(bytes.substr(0, kEnoughForHeader),
-                        {{problem_columns(false)[kLower].names, false}, {{"action"}}, {{"id"}}});
-    return !csv.has(0);
-  } catch (const InputError&) {
-    return false;
-  }
-}
 
 // Counts before any buffer is made, as too many would take gigabytes to reach the limit.
 void refuse_too_many_rows(const std::string& bytes, bool needs_offset) {

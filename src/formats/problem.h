@@ -20,6 +20,8 @@ struct ProblemFile {
   PlanTable table;
   /// Of a trace. Its plan holds only if they keep to the order of the rows.
   size_t stream_count = 0;
+  /// As `Trace::warnings`.
+  std::vector<std::string> warnings;
 };
 
 // Each reads the bytes of a file, as docs/file-formats.md describes it, and throws InputError. The
@@ -32,7 +34,9 @@ ProblemFile parse_problem(std::string bytes, std::vector<PlanMemory> memories = 
 ProblemFile parse_plan(std::string bytes, std::vector<PlanMemory> memories = {});
 
 /// Reads a trace: a buffer lives from the number of its allocation's row to that of its free's.
-ProblemFile parse_trace_as_problem(std::string bytes, std::vector<PlanMemory> memories);
+/// `device` is that of `TraceRequest`.
+ProblemFile parse_trace_as_problem(std::string bytes, std::vector<PlanMemory> memories,
+                                   const std::string& device = {});
 
 /// What a `PlanBuffer` from a file is called.
 inline std::string name_of_row(std::string_view id, size_t line) {

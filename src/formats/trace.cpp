@@ -3,155 +3,169 @@
 #include <algorithm>
 #include <map>
 #include <string_view>
-#include <unordered_map>
 #include <utility>
 
 #include "formats/csv_reader.h"
+#include "formats/csv_text.h"
+#include "formats/problem_columns.h"
+#include "formats/recording.h"
+#include "formats/rmm_log.h"
 #include "formats/text_file.h"
+#include "formats/trace_builder.h"
+#include "formats/trace_clock.h"
 
 namespace millpond::formats {
 namespace {
 
-static_assert(kMaxFileBytes < UINT32_MAX, "lines and slots are 32 bits");
-static_assert(kMaxTraceStreams <= UINT16_MAX && sizeof(TraceEvent) == 16);
+constexpr size_t kEnoughForHeader = size_t{1} << 18;
 
-enum Column : uint8_t { kAction, kId, kSize, kStream };
+// A header that has actions and no lifetimes is a trace's, whatever else it lacks.
+bool has_trace_header(const std::string& bytes, std::string_view id_column) {
+  try {
+    const CsvReader csv(
+        bytes.substr(0, kEnoughForHeader),
+        {{problem_columns(false)[kLower].names, false}, {{"action"}}, {{id_column}}});
+    return !csv.has(0);
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+bool is_rmm_log(const std::string& bytes) {
+  return !has_trace_header(bytes, "id") && has_trace_header(bytes, "pointer");
+}
 
 class TraceParser {
  public:
-  TraceParser(std::string bytes, TraceDetails* details)
-      : csv_(std::move(bytes), {{{"action"}}, {{"id"}}, {{"size"}}, {{"stream"}}}),
-        details_(details) {}
+  TraceParser(TraceText file, const TraceRequest& request)
+      : csv_(std::move(file.text), {{{"action"}},
+                                    {{"id"}},
+                                    {{"size"}},
+                                    {{"stream"}},
+                                    {{"time_ns"}, false},
+                                    {{"device"}, false},
+                                    {{"tag"}, false}}),
+        request_(request),
+        recorded_(file.recorded),
+        cut_short_(file.cut_short) {}
 
   Trace parse() && {
     while (csv_.next_row()) {
-      const std::string_view action = csv_.text(kAction);
-      if (spells(action, "allocate")) {
-        read_allocation();
-      } else if (spells(action, "free")) {
-        read_free();
-      } else {
-        csv_.refuse("unknown action " + shown(action) + "; expected allocate or free");
-      }
+      const TraceRow row = read_row();
+      builder_for(row).add(row);
     }
-    if (trace_.allocations == 0) {
+    if (devices_.empty()) {
       csv_.refuse("the trace has no allocations");
     }
-    if (details_ != nullptr) {
-      details_->events_in_file = trace_.events.size();
-      details_->tag_names = {""};
-      details_->tags.resize(trace_.allocations);
-      details_->stream_numbers.resize(streams_.size());
-      for (const auto& [number, stream] : streams_) {
-        details_->stream_numbers[stream] = number;
-      }
+    auto& [device, builder] = request_.device.empty() ? busiest_device() : requested_device();
+    Trace trace = std::move(builder).finish(request_.details, clock_.has_times());
+    trace.device = device;
+    if (cut_short_) {
+      trace.warnings.push_back(
+          "the recording was cut short, as by a crash; it is read up to line " +
+          std::to_string(csv_.line()));
     }
-    free_the_rest();
-    trace_.stream_count = streams_.size();
-    return std::move(trace_);
+    if (request_.device.empty() && devices_.size() > 1) {
+      trace.warnings.push_back("the trace has the devices " + listed_devices() + "; using " +
+                               shown(device) +
+                               ", which allocated most; choose with --trace-device");
+    }
+    clock_.add_warning(trace.warnings);
+    return trace;
   }
 
  private:
-  void read_allocation() {
-    const std::string_view id = csv_.text(kId);
-    const size_t size = csv_.number(kSize);
-    const auto [last, is_new] = last_event_.try_emplace(id);
-    if (!is_new && trace_.events[last->second].action == Action::Allocate) {
-      csv_.refuse("id " + shown(id) + " is allocated while still live from line " +
-                  std::to_string(trace_.lines[last->second]));
-    }
-    if (__builtin_add_overflow(live_bytes_, size, &live_bytes_)) {
-      csv_.refuse("the total size of the live blocks overflows 64 bits");
-    }
-    trace_.peak_live_bytes = std::max(trace_.peak_live_bytes, live_bytes_);
-    ++trace_.allocations;
-    if (details_ != nullptr) {
-      details_->ids.emplace_back(id);
-    }
-    last->second = add({size, take_slot(), read_stream(), Action::Allocate}, csv_.line());
-  }
+  enum Column : uint8_t { kAction, kId, kSize, kStream, kTime, kDevice, kTag };
+  using Devices = std::map<std::string_view, TraceBuilder>;
 
-  void read_free() {
-    const std::string_view id = csv_.text(kId);
-    const auto last = last_event_.find(id);
-    if (last == last_event_.end()) {
-      csv_.refuse("free of unknown id " + shown(id));
+  TraceRow read_row() {
+    const std::string_view action = csv_.text(kAction);
+    const bool frees = spells(action, "free");
+    if (!frees && !spells(action, "allocate")) {
+      csv_.refuse("unknown action " + shown(action) + "; expected allocate or free");
     }
-    const TraceEvent earlier = trace_.events[last->second];
-    const uint32_t earlier_line = trace_.lines[last->second];
-    if (earlier.action == Action::Free) {
-      csv_.refuse("double free of id " + shown(id) + ", already freed on line " +
-                  std::to_string(earlier_line));
-    }
+    TraceRow row{.action = frees ? Action::Free : Action::Allocate,
+                 .id = csv_.text(kId),
+                 .time_ns = clock_.read_nanoseconds(),
+                 .tag = unguarded(csv_.field(kTag))};
     // Many recorders do not know the size at a free, and write nothing or 0.
-    const size_t size = csv_.field(kSize).empty() ? 0 : csv_.number(kSize);
-    if (size != 0 && size != earlier.size) {
-      csv_.refuse("id " + shown(id) + " is freed with size " + std::to_string(size) +
-                  " but was allocated with " + std::to_string(earlier.size) + " on line " +
-                  std::to_string(earlier_line));
+    if (!frees || !csv_.field(kSize).empty()) {
+      row.size = csv_.number(kSize);
     }
-    live_bytes_ -= earlier.size;
-    free_slots_.push_back(earlier.slot);
-    last->second = add({earlier.size, earlier.slot, read_stream(), Action::Free}, csv_.line());
+    if (!recorded_ || !csv_.field(kStream).empty()) {
+      row.stream = csv_.number(kStream);
+    }
+    return row;
   }
 
-  void free_the_rest() {
-    std::vector<uint32_t> live;
-    for (const auto& [id, index] : last_event_) {
-      if (trace_.events[index].action == Action::Allocate) {
-        live.push_back(index);
+  TraceBuilder& builder_for(const TraceRow& row) {
+    const std::string_view device = csv_.field(kDevice);
+    if (device.empty() && row.action == Action::Free && csv_.has(kDevice)) {
+      for (auto& [name, builder] : devices_) {
+        if (builder.is_live(row.id)) {
+          return builder;
+        }
       }
     }
-    std::sort(live.begin(), live.end());  // The order must not depend on how ids hash.
-    for (const uint32_t index : live) {
-      TraceEvent event = trace_.events[index];
-      event.action = Action::Free;
-      add(event, trace_.lines[index]);
+    const auto found = devices_.try_emplace(device, csv_, request_.details != nullptr).first;
+    if (devices_.size() > kMaxTraceDevices) {
+      csv_.refuse("more devices than the limit of " + std::to_string(kMaxTraceDevices));
     }
+    return found->second;
   }
 
-  uint32_t take_slot() {
-    if (free_slots_.empty()) {
-      return static_cast<uint32_t>(trace_.slot_count++);
-    }
-    const uint32_t slot = free_slots_.back();
-    free_slots_.pop_back();
-    return slot;
+  Devices::value_type& busiest_device() {
+    return *std::max_element(devices_.begin(), devices_.end(), [](const auto& a, const auto& b) {
+      return a.second.allocated_bytes() < b.second.allocated_bytes();
+    });
   }
 
-  uint16_t read_stream() {
-    const auto next = static_cast<uint16_t>(streams_.size());
-    const uint16_t stream = streams_.try_emplace(csv_.number(kStream), next).first->second;
-    if (streams_.size() > kMaxTraceStreams) {
-      csv_.refuse("more streams than the limit of " + std::to_string(kMaxTraceStreams));
+  Devices::value_type& requested_device() {
+    for (auto& entry : devices_) {
+      if (spells(entry.first, request_.device) || spells(entry.first, request_.device + ":0")) {
+        return entry;
+      }
     }
-    return stream;
+    throw InputError("the trace has no rows of the device " + shown(request_.device) +
+                     (csv_.has(kDevice) ? "; it has " + listed_devices() : "; it names none"));
   }
 
-  uint32_t add(TraceEvent event, size_t line) {
-    trace_.events.push_back(event);
-    trace_.lines.push_back(static_cast<uint32_t>(line));
-    return static_cast<uint32_t>(trace_.events.size() - 1);
+  [[nodiscard]] std::string listed_devices() const {
+    std::string list;
+    for (const auto& [name, builder] : devices_) {
+      list += (list.empty() ? "" : ", ") + shown(name);
+    }
+    return list;
   }
 
   CsvReader csv_;
-  TraceDetails* details_;
-  Trace trace_;
-  /// Freed ids stay, to tell a double free from an unknown id.
-  std::unordered_map<std::string_view, uint32_t> last_event_;
-  std::map<uint64_t, uint16_t> streams_;
-  std::vector<uint32_t> free_slots_;
-  size_t live_bytes_ = 0;
+  const TraceRequest& request_;
+  bool recorded_;
+  bool cut_short_;
+  TraceClock clock_{csv_, kTime};
+  Devices devices_;
 };
 
 }  // namespace
 
 Trace parse_trace(std::string bytes, const TraceRequest& request) {
-  return TraceParser(std::move(bytes), request.details).parse();
+  TraceText file = open_trace_text(std::move(bytes));
+  if (file.recorded || !is_rmm_log(file.text)) {
+    return TraceParser(std::move(file), request).parse();
+  }
+  if (!request.device.empty()) {
+    throw InputError("an RMM log names no device, so none can be chosen");
+  }
+  return parse_rmm_log(std::move(file.text), request.details);
 }
 
 Trace read_trace(const std::string& path, const TraceRequest& request) {
   return parse_trace(read_file(path), request);
+}
+
+bool is_trace(const std::string& bytes) {
+  return has_trace_header(bytes, "id") || has_trace_header(bytes, "pointer") ||
+         is_recording(bytes.substr(0, kEnoughForHeader));
 }
 
 }  // namespace millpond::formats

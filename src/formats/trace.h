@@ -11,6 +11,7 @@
 namespace millpond::formats {
 
 inline constexpr size_t kMaxTraceStreams = 4096;
+inline constexpr size_t kMaxTraceDevices = 256;
 
 enum class Action : uint8_t { Allocate, Free };
 
@@ -68,10 +69,14 @@ struct TraceRequest {
   TraceDetails* details = nullptr;
 };
 
-/// Reads the bytes of a trace, as docs/file-formats.md describes it. Throws InputError.
+/// Reads the bytes of a trace or an RMM log, as docs/file-formats.md describes it. Throws
+/// InputError.
 Trace parse_trace(std::string bytes, const TraceRequest& request = {});
 
 /// The same from a path.
 Trace read_trace(const std::string& path, const TraceRequest& request = {});
+
+/// Whether the bytes are meant as one of those, though perhaps a faulty one.
+bool is_trace(const std::string& bytes);
 
 }  // namespace millpond::formats

@@ -28,14 +28,16 @@ std::vector<PlanBuffer> buffers_of(const Trace& trace, const std::vector<std::st
 
 }  // namespace
 
-ProblemFile parse_trace_as_problem(std::string bytes, std::vector<PlanMemory> memories) {
+ProblemFile parse_trace_as_problem(std::string bytes, std::vector<PlanMemory> memories,
+                                   const std::string& device) {
   TraceDetails details;
-  const Trace trace = parse_trace(std::move(bytes), {.details = &details});
+  const Trace trace = parse_trace(std::move(bytes), {device, &details});
   const std::vector<std::string>& ids = details.ids;
   if (trace.allocations > kMaxPlanBuffers) {
     throw InputError("more allocations than the limit of " + std::to_string(kMaxPlanBuffers));
   }
-  ProblemFile file{{buffers_of(trace, ids), std::move(memories)}, {}, trace.stream_count};
+  ProblemFile file{
+      {buffers_of(trace, ids), std::move(memories)}, {}, trace.stream_count, trace.warnings};
 
   // A plan's ids must differ. Adding the line to all of them, not only to the repeats, cannot
   // clash.

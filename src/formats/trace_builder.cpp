@@ -1,0 +1,136 @@
+#include "formats/trace_builder.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "formats/text_file.h"
+
+namespace millpond::formats {
+
+static_assert(kMaxFileBytes < UINT32_MAX, "lines and slots are 32 bits");
+static_assert(kMaxTraceStreams <= UINT16_MAX && sizeof(TraceEvent) == 16);
+
+TraceBuilder::TraceBuilder(const CsvReader& csv, bool keeps_details)
+    : csv_(csv), keeps_details_(keeps_details), details_{.tag_names = {""}}, tags_{{"", 0}} {}
+
+void TraceBuilder::add(const TraceRow& row) {
+  const auto [last, is_new] = last_event_.try_emplace(row.id);
+  const uint32_t* const earlier = is_new ? nullptr : &last->second;
+  const TraceEvent event =
+      row.action == Action::Allocate ? allocate(row, earlier) : free(row, earlier);
+  last->second = static_cast<uint32_t>(trace_.events.size());
+  trace_.events.push_back(event);
+  trace_.lines.push_back(static_cast<uint32_t>(csv_.line()));
+  if (keeps_details_) {
+    keep_details(row);
+  }
+}
+
+bool TraceBuilder::is_live(std::string_view id) const {
+  const auto last = last_event_.find(id);
+  return last != last_event_.end() && trace_.events[last->second].action == Action::Allocate;
+}
+
+Trace TraceBuilder::finish(TraceDetails* details, bool has_times) && {
+  if (trace_.allocations == 0) {
+    csv_.refuse("the trace has no allocations");
+  }
+  details_.events_in_file = trace_.events.size();
+  free_the_rest();
+  trace_.stream_count = streams_.size();
+  if (const auto none = streams_.find(std::nullopt); none != streams_.end()) {
+    trace_.no_stream = none->second;
+  }
+  if (details != nullptr) {
+    const uint64_t last_time = details_.times_ns.back();
+    details_.times_ns.resize(has_times ? trace_.events.size() : 0, last_time);
+    *details = std::move(details_);
+  }
+  return std::move(trace_);
+}
+
+TraceEvent TraceBuilder::allocate(const TraceRow& row, const uint32_t* earlier) {
+  if (earlier != nullptr && trace_.events[*earlier].action == Action::Allocate) {
+    csv_.refuse("id " + shown(row.id) + " is allocated while still live from line " +
+                std::to_string(trace_.lines[*earlier]));
+  }
+  if (__builtin_add_overflow(live_bytes_, row.size, &live_bytes_)) {
+    csv_.refuse("the total size of the live blocks overflows 64 bits");
+  }
+  allocated_bytes_ += std::min(row.size, SIZE_MAX - allocated_bytes_);
+  trace_.peak_live_bytes = std::max(trace_.peak_live_bytes, live_bytes_);
+  ++trace_.allocations;
+  return {row.size, take_slot(), index_of_stream(row.stream), Action::Allocate};
+}
+
+TraceEvent TraceBuilder::free(const TraceRow& row, const uint32_t* earlier) {
+  if (earlier == nullptr) {
+    csv_.refuse("free of unknown id " + shown(row.id));
+  }
+  const TraceEvent block = trace_.events[*earlier];
+  const uint32_t line = trace_.lines[*earlier];
+  if (block.action == Action::Free) {
+    csv_.refuse("double free of id " + shown(row.id) + ", already freed on line " +
+                std::to_string(line));
+  }
+  if (row.size != 0 && row.size != block.size) {
+    csv_.refuse("id " + shown(row.id) + " is freed with size " + std::to_string(row.size) +
+                " but was allocated with " + std::to_string(block.size) + " on line " +
+                std::to_string(line));
+  }
+  live_bytes_ -= block.size;
+  free_slots_.push_back(block.slot);
+  return {block.size, block.slot, index_of_stream(row.stream), Action::Free};
+}
+
+void TraceBuilder::free_the_rest() {
+  std::vector<uint32_t> live;
+  for (const auto& [id, index] : last_event_) {
+    if (trace_.events[index].action == Action::Allocate) {
+      live.push_back(index);
+    }
+  }
+  std::sort(live.begin(), live.end());  // The order must not depend on how ids hash.
+  for (const uint32_t index : live) {
+    TraceEvent event = trace_.events[index];
+    event.action = Action::Free;
+    trace_.events.push_back(event);
+    trace_.lines.push_back(trace_.lines[index]);
+  }
+}
+
+uint32_t TraceBuilder::take_slot() {
+  if (free_slots_.empty()) {
+    return static_cast<uint32_t>(trace_.slot_count++);
+  }
+  const uint32_t slot = free_slots_.back();
+  free_slots_.pop_back();
+  return slot;
+}
+
+uint16_t TraceBuilder::index_of_stream(std::optional<uint64_t> number) {
+  const auto [stream, is_new] =
+      streams_.try_emplace(number, static_cast<uint16_t>(streams_.size()));
+  if (is_new) {
+    if (streams_.size() > kMaxTraceStreams) {
+      csv_.refuse("more streams than the limit of " + std::to_string(kMaxTraceStreams));
+    }
+    details_.stream_numbers.push_back(number);
+  }
+  return stream->second;
+}
+
+void TraceBuilder::keep_details(const TraceRow& row) {
+  details_.times_ns.push_back(row.time_ns);
+  if (row.action == Action::Allocate) {
+    const auto [tag, is_new] = tags_.try_emplace(row.tag, static_cast<uint32_t>(tags_.size()));
+    if (is_new) {
+      details_.tag_names.emplace_back(row.tag);
+    }
+    details_.ids.emplace_back(row.id);
+    details_.tags.push_back(tag->second);
+  }
+}
+
+}  // namespace millpond::formats

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "formats/csv_reader.h"
+#include "formats/trace.h"
+
+namespace millpond::formats {
+
+/// One allocation or free, from a file of any kind. The views must outlive the builder.
+struct TraceRow {
+  Action action = Action::Allocate;
+  std::string_view id;
+  /// On a free, 0 if it is not known.
+  size_t size = 0;
+  std::optional<uint64_t> stream;
+  uint64_t time_ns = 0;
+  std::string_view tag;
+};
+
+/// Checks the rows of one device, and makes them a trace.
+class TraceBuilder {
+ public:
+  /// `csv` gives each row's line, and must outlive the builder.
+  TraceBuilder(const CsvReader& csv, bool keeps_details);
+
+  /// Throws InputError.
+  void add(const TraceRow& row);
+
+  [[nodiscard]] bool has_seen(std::string_view id) const { return last_event_.contains(id); }
+  [[nodiscard]] bool is_live(std::string_view id) const;
+  /// Saturates.
+  [[nodiscard]] size_t allocated_bytes() const { return allocated_bytes_; }
+
+  /// Throws InputError if there was no allocation.
+  Trace finish(TraceDetails* details, bool has_times) &&;
+
+ private:
+  TraceEvent allocate(const TraceRow& row, const uint32_t* earlier);
+  TraceEvent free(const TraceRow& row, const uint32_t* earlier);
+  void free_the_rest();
+  uint32_t take_slot();
+  uint16_t index_of_stream(std::optional<uint64_t> number);
+  void keep_details(const TraceRow& row);
+
+  const CsvReader& csv_;
+  bool keeps_details_;
+  Trace trace_;
+  TraceDetails details_;
+  /// Freed ids stay, to tell a double free from an unknown id.
+  std::unordered_map<std::string_view, uint32_t> last_event_;
+  std::unordered_map<std::string_view, uint32_t> tags_;
+  std::map<std::optional<uint64_t>, uint16_t> streams_;
+  std::vector<uint32_t> free_slots_;
+  size_t live_bytes_ = 0;
+  size_t allocated_bytes_ = 0;
+};
+
+}  // namespace millpond::formats

@@ -1,0 +1,159 @@
+// Users keep their files, so every later version must open these as they are.
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "formats/problem.h"
+#include "formats/text_file.h"
+#include "formats/trace.h"
+#include "refusal.h"
+
+namespace millpond::formats {
+namespace {
+
+using Texts = std::vector<std::string>;
+using Times = std::vector<uint64_t>;
+using Streams = std::vector<std::optional<uint64_t>>;
+
+std::string sample(const std::string& name) { return read_file(SAMPLES "/" + name + ".csv"); }
+
+std::string replaced(std::string text, const std::string& from, const std::string& to) {
+  for (size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size()) {
+    text.replace(at, from.size(), to);
+  }
+  return text;
+}
+
+TEST(Samples, FourColumnTrace) {
+  TraceDetails details;
+  const Trace trace = parse_trace(sample("trace"), {.details = &details});
+  EXPECT_EQ(trace.peak_live_bytes, 1056768U);
+  EXPECT_EQ(trace.warnings, Texts{});
+  EXPECT_EQ(details.ids, (Texts{"weights", "17", "17"}));
+  EXPECT_EQ(details.times_ns, Times{});
+  EXPECT_EQ(details.events_in_file, 5U);
+}
+
+TEST(Samples, Recording) {
+  TraceDetails details;
+  const Trace trace = parse_trace(sample("recorded"), {.details = &details});
+  EXPECT_EQ(trace.device, "cuda:0");
+  EXPECT_EQ(trace.peak_live_bytes, 1052672U);
+  EXPECT_EQ(trace.no_stream, 1);
+  EXPECT_EQ(trace.warnings, Texts{"the trace has the devices \"cuda:0\", \"pinned\"; using "
+                                  "\"cuda:0\", which allocated most; choose with --trace-device"});
+  EXPECT_EQ(details.ids, (Texts{"1", "3", "4"}));
+  EXPECT_EQ(details.tag_names, (Texts{"", "weights", "cache, \"hot\"", "=sum"}));
+  EXPECT_EQ(details.tags, (std::vector<uint32_t>{1, 2, 3}));
+  EXPECT_EQ(details.times_ns,
+            (Times{12345, 13000, 15000, 123456789012, 123456789999, 123456789999}));
+  EXPECT_EQ(details.stream_numbers, (Streams{7, std::nullopt}));
+}
+
+TEST(Samples, CutRecording) {
+  const Trace trace = parse_trace(sample("cut"));
+  EXPECT_EQ(trace.allocations, 2U);
+  EXPECT_EQ(trace.peak_live_bytes, 1052672U);
+  EXPECT_EQ(trace.warnings,
+            Texts{"the recording was cut short, as by a crash; it is read up to line 5"});
+}
+
+TEST(Samples, RmmLog) {
+  TraceDetails details;
+  const Trace trace = parse_trace(sample("rmm_log"), {.details = &details});
+  EXPECT_EQ(trace.allocations, 3U);
+  EXPECT_EQ(trace.peak_live_bytes, 1052672U);
+  EXPECT_EQ(
+      trace.warnings,
+      (Texts{"allocations that failed are left out: 1",
+             "frees of blocks from before the log began are left out: 1, of 512 bytes in all"}));
+  EXPECT_EQ(details.times_ns,
+            (Times{500000, 1100000, 251000000, 1001000000, 1001000000, 1001000000}));
+  EXPECT_EQ(details.stream_numbers, (Streams{0, 0x55d0c8a3b2c0}));
+  EXPECT_EQ(parse_problem(sample("rmm_log")).problem.buffers.size(), 3U);
+}
+
+TEST(Samples, ProblemAndPlan) {
+  const std::vector<PlanBuffer> buffers = parse_problem(sample("problem")).problem.buffers;
+  ASSERT_EQ(buffers.size(), 3U);
+  EXPECT_EQ(buffers[0].alignment, 64U);
+  EXPECT_EQ(buffers[1].size, 8192U);
+  EXPECT_EQ(buffers[1].gaps.size(), 1U);
+  EXPECT_EQ(buffers[2].alias.value_or(PlanAlias{}).offset, 1024U);
+
+  const PlanProblem plan = parse_plan(sample("plan")).problem;
+  ASSERT_EQ(plan.buffers.size(), 3U);
+  ASSERT_EQ(plan.memories.size(), 2U);
+  EXPECT_EQ(plan.memories[1].name, "dram");
+  EXPECT_EQ(plan.buffers[1].offset, 4096U);
+  EXPECT_EQ(plan.buffers[2].memory, 1U);
+}
+
+TEST(Recording, KeepsExactlyTheWholeRowsWhereverItIsCut) {
+  const std::string whole = replaced(sample("recorded"), "pinned", "cuda:0");
+  for (size_t length = whole.find('\n'); length < whole.size() - 1; ++length) {
+    const std::string cut = whole.substr(0, length);
+    const auto lines = static_cast<size_t>(std::count(cut.begin(), cut.end(), '\n'));
+    for (const std::string& bytes : {cut, cut + std::string(5000, '\0')}) {
+      if (lines < 3) {
+        EXPECT_EQ(refusal([&] { parse_problem(bytes); }),
+                  "the recording was cut short before its first allocation");
+        continue;
+      }
+      TraceDetails details;
+      EXPECT_EQ(parse_trace(bytes, {.details = &details}).warnings.size(), 1U) << cut;
+      EXPECT_EQ(details.events_in_file, lines - 2) << cut;
+      EXPECT_EQ(parse_problem(bytes).warnings.size(), 1U) << cut;
+    }
+  }
+  EXPECT_EQ(parse_trace(whole + std::string(9, '\0')).warnings, Texts{});
+  EXPECT_EQ(parse_trace(sample("cut") + ",7,1,cuda:0,\"two\nlines").allocations, 2U);
+}
+
+TEST(Recording, OpensAfterASpreadsheet) {
+  std::string saved = replaced(sample("recorded"), "trace 1\n", "trace 1,,,,,,\n");
+  saved = replaced(replaced(saved, "# end", "\"# end\",,,,,,\n,,,,,,"), ",", ";");
+  saved = "\uFEFF" + replaced(replaced(saved, "123456789012", "1,23457E+11"), "\n", "\r\n");
+  TraceDetails details;
+  const Trace trace = parse_trace(saved, {"CUDA", &details});
+  EXPECT_EQ(trace.warnings, Texts{});
+  EXPECT_EQ(trace.allocations, 3U);
+  EXPECT_EQ(details.times_ns.at(4), 123457000000U);
+}
+
+TEST(Recording, GivesTheDeviceAskedFor) {
+  EXPECT_EQ(parse_trace(sample("recorded"), {"pinned"}).peak_live_bytes, 65536U);
+  EXPECT_EQ(refusal([] { parse_trace(sample("recorded"), {"cuda:1"}); }),
+            "the trace has no rows of the device \"cuda:1\"; it has \"cuda:0\", \"pinned\"");
+}
+
+TEST(Recording, ExcusesNothingElse) {
+  const auto with = [](const std::string& from, const std::string& to) {
+    return refusal([&] { parse_problem(replaced(sample("recorded"), from, to)); });
+  };
+  EXPECT_EQ(
+      with("trace 1\naction", "trace 2\nverb"),
+      "the trace is of version \"2\", and this Millpond reads version 1; use a later Millpond");
+  EXPECT_EQ(with("# millpond trace 1\n", ""), "line 3: missing value in the column \"stream\"");
+  EXPECT_EQ(with("free,4", "free,5"), "line 9: free of unknown id \"5\"");
+  EXPECT_EQ(with("12900", std::string(5, '\0')), "line 4: binary data, where CSV was expected");
+}
+
+TEST(RmmLog, SurvivesACutAndMangledTimes) {
+  const std::string log = sample("rmm_log");
+  const Trace cut = parse_trace(log.substr(0, log.rfind("56,")));
+  EXPECT_EQ(cut.allocations, 2U);
+  EXPECT_EQ(cut.warnings.at(0), "the log was cut short, and its partial last row is left out");
+
+  TraceDetails details;
+  const Trace mangled = parse_trace(replaced(log, ",23:", ","), {.details = &details});
+  EXPECT_EQ(mangled.warnings.at(2),
+            "line 2: the time \"59:59.999000\" cannot be read, so all times are ignored");
+  EXPECT_EQ(details.times_ns, Times{});
+}
+
+}  // namespace
+}  // namespace millpond::formats
