@@ -27,6 +27,7 @@ Output run_info();
 
 struct ReplayOptions {
   std::string trace_path;
+  std::string trace_device;
   std::optional<Device> device;
   std::optional<size_t> limit_bytes;
   bool verify = false;

@@ -9,6 +9,7 @@
 #include "cli/command_error.h"
 #include "cli/commands.h"
 #include "cli/device_name.h"
+#include "cli/replay/trace_input.h"
 #include "core/sizes.h"
 
 namespace millpond::cli {
@@ -64,6 +65,7 @@ void add_replay(CLI::App& app, ReplayOptions& options, Job& job) {
   add_parsed_option(command, "--limit", options.limit_bytes, parse_size, kASize,
                     "The most memory the pool may hold, in bytes or as 512MiB, 2GiB")
       ->type_name("SIZE");
+  add_trace_device(command, options.trace_device);
   command.add_flag("--verify", options.verify,
                    "Mark both ends of each block, and check them at its free");
   command.callback([&] { job = [&options] { return run_replay(options); }; });
@@ -91,6 +93,7 @@ void add_plan(CLI::App& app, PlanCommandOptions& options, Job& job) {
           "-o,--output", [&options](const std::string& path) { options.output_path = path; },
           "Where the plan goes; without this or --json, to standard output")
       ->type_name("PLAN");
+  add_trace_device(command, options.source.trace_device);
   CLI::Option* const time_limit =
       add_parsed_option(command, "--time-limit", options.time_limit_seconds, parse_amount<double>,
                         "a number of seconds", "When to stop searching; the default is 10")

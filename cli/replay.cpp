@@ -9,15 +9,18 @@
 #include "cli/commands.h"
 #include "cli/device_name.h"
 #include "cli/replay/replayer.h"
+#include "cli/replay/trace_input.h"
 #include "core/sizes.h"
 #include "formats/trace.h"
 
 namespace millpond::cli {
 namespace {
 
-formats::Trace load_trace(const std::string& path) {
+formats::Trace load_trace(const std::string& path, const std::string& device) {
   try {
-    return formats::read_trace(path);
+    formats::Trace trace = formats::read_trace(path, {device});
+    print_warnings(path, trace.warnings);
+    return trace;
   } catch (const formats::InputError& error) {
     throw CommandError(ExitStatus::BadInput, path + ": " + error.what());
   }
@@ -37,7 +40,7 @@ std::string readable(size_t bytes) { return SizeText(bytes).c_str(); }
 }  // namespace
 
 Output run_replay(const ReplayOptions& options) {
-  const formats::Trace trace = load_trace(options.trace_path);
+  const formats::Trace trace = load_trace(options.trace_path, options.trace_device);
   const Device device = options.device ? *options.device : default_device();
   const DeviceInfo info = require(device_info(device));
   if (options.limit_bytes) {
@@ -74,7 +77,8 @@ Output run_replay(const ReplayOptions& options) {
            {"reserved_per_live", reserved_per_live},
            {"cold_seconds", times.cold_seconds},
            {"ns_per_pair", ns_per_pair},
-           {"verified", options.verify}}};
+           {"verified", options.verify},
+           {"warnings", trace.warnings}}};
 }
 
 }  // namespace millpond::cli

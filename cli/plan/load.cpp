@@ -6,8 +6,10 @@
 
 #include "cli/command_error.h"
 #include "cli/device_name.h"
+#include "cli/replay/trace_input.h"
 #include "core/sizes.h"
 #include "formats/text_file.h"
+#include "formats/trace.h"
 
 namespace millpond::cli {
 namespace {
@@ -78,7 +80,16 @@ void apply_capacity(const ProblemSource& source, std::vector<PlanMemory>& memori
 formats::ProblemFile load_problem(const ProblemSource& source, ProblemParser parse) {
   std::vector<PlanMemory> memories = parse_memories(source.memories);
   try {
-    formats::ProblemFile file = parse(formats::read_file(source.path), std::move(memories));
+    std::string bytes = formats::read_file(source.path);
+    if (!source.trace_device.empty() && !formats::is_trace(bytes)) {
+      throw formats::InputError("--trace-device is for a trace, and this is none");
+    }
+    formats::ProblemFile file =
+        source.trace_device.empty()
+            ? parse(std::move(bytes), std::move(memories))
+            : formats::parse_trace_as_problem(std::move(bytes), std::move(memories),
+                                              source.trace_device);
+    print_warnings(source.path, file.warnings);
     apply_capacity(source, file.problem.memories);
     return file;
   } catch (const formats::InputError& error) {

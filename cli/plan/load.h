@@ -16,6 +16,8 @@ struct ProblemSource {
   std::optional<size_t> capacity;
   /// Each is NAME[=CAPACITY][@DEVICE].
   std::vector<std::string> memories;
+  /// If not empty, the file must be a trace.
+  std::string trace_device;
 };
 
 using ProblemParser = formats::ProblemFile (*)(std::string, std::vector<PlanMemory>);

@@ -11,8 +11,6 @@
 namespace millpond::formats {
 namespace {
 
-enum Column : uint8_t { kAction, kPointer, kSize, kStream, kTime };
-
 bool is_null(std::string_view address) {
   const WholeNumber number = parse_whole_number(address);
   return spells(address, "(nil)") || (number.fault == nullptr && number.value == 0);
@@ -53,6 +51,8 @@ class RmmLogParser {
   }
 
  private:
+  enum Column : uint8_t { kAction, kPointer, kSize, kStream, kTime };
+
   // RMM buffers its log, so a crash cuts it anywhere. The stream is its last column.
   [[nodiscard]] bool is_partial_row() const {
     const std::string_view stream = csv_.field(kStream);
