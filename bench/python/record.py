@@ -1,11 +1,12 @@
 """Writes one program's allocations as a trace, for `millpond replay` and `millpond_bench`."""
 
 import argparse
-import csv
 from pathlib import Path
 
 import programs
 import torch
+
+import millpond
 
 
 def main() -> None:
@@ -19,19 +20,8 @@ def main() -> None:
     run = programs.PROGRAMS[options.program]()
     for seed in range(options.rounds):
         run(seed)
-    events = torch.cuda.memory._snapshot()["device_traces"][0]
-
-    ids: dict[int, int] = {}
-    streams: dict[int, int] = {}
-    with options.trace.open("w", newline="") as file:
-        rows = csv.writer(file, lineterminator="\n")
-        rows.writerow(["action", "id", "size", "stream"])
-        for number, event in enumerate(events):
-            if event["action"] == "alloc":
-                ids[event["addr"]] = number
-            if action := {"alloc": "allocate", "free_requested": "free"}.get(event["action"]):
-                stream = streams.setdefault(event["stream"], len(streams))
-                rows.writerow([action, ids[event["addr"]], event["size"], stream])
+    for summary in millpond.convert_snapshot(torch.cuda.memory._snapshot(), options.trace):
+        print(summary)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 // would need the GIL in the deleter, and cannot pass a stream to a producer.
 
 #include <memory>
+#include <type_traits>
 
 #include "bindings/region.h"
 
@@ -53,6 +54,11 @@ nb::object export_as(const Region& region) {
   made->managed.tensor = {
       own.data,  {type, own.device.index()}, static_cast<int32_t>(own.shape.size()),
       own.dtype, own.shape.data(),           own.strides.data()};
+  if constexpr (std::is_same_v<Managed, VersionedTensor>) {
+    made->managed.flags = own.read_only ? VersionedTensor::kReadOnly : 0;
+  } else if (own.read_only) {
+    throw nb::buffer_error("the view is read-only, which DLPack cannot say before version 1");
+  }
   made->managed.context = made.get();
   made->managed.deleter = [](Managed* self) { delete static_cast<Export*>(self->context); };
 

@@ -3,6 +3,8 @@
 #include <Python.h>
 #include <unistd.h>
 
+#include <optional>
+
 namespace millpond::python {
 
 /// Lets other Python threads run for as long as it lives. Unlike nanobind's guard, it is safe in a
@@ -42,6 +44,17 @@ template <typename Body>
 auto without_gil(Body body) {
   const ReleasedGil released;
   return body();
+}
+
+/// For a free, which comes on any thread and may wait for the device, whose host callbacks may be
+/// waiting for the GIL.
+template <typename Body>
+void without_gil_if_held(Body body) {
+  std::optional<ReleasedGil> released;
+  if (Py_IsInitialized() != 0 && PyGILState_Check() != 0) {
+    released.emplace();
+  }
+  body();
 }
 
 }  // namespace millpond::python

@@ -9,6 +9,7 @@ NB_MODULE(_core, module) {
   bind_copies(module);
   bind_cupy(module);
   bind_dlpack(module);
+  bind_owners(module);
   bind_plan(module);
   bind_pool(module);
   bind_region(module);

@@ -10,6 +10,7 @@ namespace nb = nanobind;
 void bind_copies(nb::module_& module);
 void bind_cupy(nb::module_& module);
 void bind_dlpack(nb::module_& module);
+void bind_owners(nb::module_& module);
 void bind_plan(nb::module_& module);
 void bind_pool(nb::module_& module);
 void bind_region(nb::module_& module);

@@ -1,5 +1,7 @@
 #include <millpond/device_info.h>
 #include <millpond/pool.h>
+#include <millpond/tags.h>
+#include <millpond/trace.h>
 
 #include "bindings/arguments.h"
 #include "bindings/errors.h"
@@ -47,9 +49,50 @@ auto on_device(nb::handle name, Call call) {
   return without_gil([&] { return call(device); });
 }
 
+template <typename Call>
+auto on_tag(nb::handle name, const nb::bytes& tag, Call call) {
+  const char* const text = tag.c_str();
+  return on_device(name, [&](Device device) { return call(device, text); });
+}
+
+void bind_tags(nb::module_& module) {
+  module.def(
+      "set_current_tag",
+      [](nb::handle tag) {
+        check(set_current_tag(tag.is_none() ? nullptr : nb::cast<nb::bytes>(tag).c_str()));
+      },
+      "tag"_a.none());
+  module.def("current_tag", []() -> nb::object {
+    if (const char* const tag = current_tag()) {
+      return nb::bytes(tag);
+    }
+    return nb::none();
+  });
+  module.def("sleep_tag", [](const nb::str& name, const nb::bytes& tag, bool keep) {
+    check(on_tag(name, tag, [&](Device device, const char* text) {
+      return sleep_tag(device, text, keep ? Contents::Keep : Contents::Drop);
+    }));
+  });
+  module.def("wake_tag",
+             [](const nb::str& name, const nb::bytes& tag) { check(on_tag(name, tag, wake_tag)); });
+  module.def("tag_stats", [](const nb::str& name, const nb::bytes& tag) {
+    return to_fields(unwrap(on_tag(name, tag, tag_stats)));
+  });
+}
+
+void bind_trace(nb::module_& module) {
+  module.def("start_trace", [](const nb::bytes& path) {
+    const char* const name = path.c_str();
+    check(without_gil([&] { return start_trace(name); }));
+  });
+  module.def("stop_trace", [] { check(without_gil(stop_trace)); });
+}
+
 }  // namespace
 
 void bind_pool(nb::module_& module) {
+  bind_tags(module);
+  bind_trace(module);
   module.def(
       "to_size", [](nb::handle size, const char* what) { return to_size(size, what); },
       "size"_a.none(), "what"_a);
@@ -65,6 +108,11 @@ void bind_pool(nb::module_& module) {
   module.def("pinned_stats", [] { return to_fields(unwrap(without_gil(pinned_stats))); });
   module.def("reset_peak_stats",
              [](const nb::str& name) { check(on_device(name, reset_peak_stats)); });
+  module.def("enable_rdma", [](const nb::str& name) { check(on_device(name, enable_rdma)); });
+  module.def("enable_peer_access", [](const nb::str& name, const nb::str& peer_name) {
+    const Device peer = to_device(peer_name);
+    check(on_device(name, [&](Device device) { return enable_peer_access(device, peer); }));
+  });
   module.def("trim", [](const nb::str& name) { check(on_device(name, trim)); });
   module.def(
       "set_memory_limit",

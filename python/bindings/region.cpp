@@ -4,7 +4,6 @@
 #include <nanobind/stl/vector.h>
 
 #include <array>
-#include <optional>
 
 #include "bindings/arguments.h"
 #include "bindings/errors.h"
@@ -25,13 +24,8 @@ Region allocate(const nb::str& name, size_t size, size_t alignment) {
 Region allocate_host(const nb::str& name, size_t size, size_t alignment) {
   DeviceAllocator* allocator = &allocator_for(to_device(name).type());
   void* data = unwrap(without_gil([&] { return allocator->allocate_host(size, alignment); }));
-  // The free may wait for the device, whose host callbacks may be waiting for the GIL.
   const auto release = [allocator](void* block) {
-    std::optional<ReleasedGil> released;
-    if (Py_IsInitialized() != 0 && PyGILState_Check() != 0) {
-      released.emplace();
-    }
-    allocator->deallocate_host(block);
+    without_gil_if_held([&] { allocator->deallocate_host(block); });
   };
   return Region::of_bytes({data, release}, data, size, DeviceType::CPU);
 }
@@ -52,7 +46,8 @@ Region view(const Region& whole, size_t offset, uint8_t code, uint8_t bits, cons
           {code, bits, 1},
           format,
           shape,
-          strides};
+          strides,
+          whole.read_only};
 }
 
 // The exporter's `_host_region()` gives a region that lives as long as the exporter does.
@@ -72,8 +67,8 @@ int get_buffer(PyObject* exporter, Py_buffer* buffer, int flags) {
     PyErr_SetString(PyExc_BufferError, "the view is in C order");
     return -1;
   }
-  if (PyBuffer_FillInfo(buffer, exporter, region.data, static_cast<Py_ssize_t>(region.size), 0,
-                        flags) != 0) {
+  if (PyBuffer_FillInfo(buffer, exporter, region.data, static_cast<Py_ssize_t>(region.size),
+                        region.read_only ? 1 : 0, flags) != 0) {
     return -1;
   }
   if ((flags & PyBUF_ND) != 0) {
@@ -117,6 +112,7 @@ void bind_region(nb::module_& module) {
       .def_prop_ro("data",
                    [](const Region& self) { return reinterpret_cast<uintptr_t>(self.data); })
       .def_ro("size", &Region::size)
+      .def_ro("read_only", &Region::read_only)
       .def_ro("shape", &Region::shape)
       .def_prop_ro("device", [](const Region& self) { return device_name(self.device); })
       .def("view", view);

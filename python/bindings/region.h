@@ -30,6 +30,7 @@ struct Region {
   std::vector<int64_t> shape;
   /// In bytes.
   std::vector<int64_t> strides;
+  bool read_only = false;
 };
 
 }  // namespace millpond::python

@@ -27,6 +27,7 @@ from millpond._errors import (
     NotSupportedError,
     OutOfMemoryError,
 )
+from millpond._growable import GrowableBuffer
 from millpond._plan import (
     Plan,
     PlanAlias,
@@ -45,6 +46,8 @@ from millpond._pool import (
     PoolStats,
     device_count,
     device_info,
+    enable_peer_access,
+    enable_rdma,
     pinned_stats,
     pool_stats,
     reset_peak_stats,
@@ -52,6 +55,10 @@ from millpond._pool import (
     set_pinned_cache_limit,
     trim,
 )
+from millpond._shared import SharedBuffer
+from millpond._snapshot import SnapshotSummary, convert_snapshot
+from millpond._tags import current_tag, set_current_tag, sleep_tag, tag_scope, tag_stats, wake_tag
+from millpond._trace import start_trace, stop_trace
 
 __version__: str = _core.version
 
@@ -60,6 +67,7 @@ __all__ = [
     "DeviceInfo",
     "DeviceMemoryBuffer",
     "Error",
+    "GrowableBuffer",
     "HostMemoryBuffer",
     "InvalidArgumentError",
     "InvalidStateError",
@@ -76,23 +84,36 @@ __all__ = [
     "PlanProblem",
     "PlanProgress",
     "PoolStats",
+    "SharedBuffer",
+    "SnapshotSummary",
     "check_plan",
+    "convert_snapshot",
+    "current_tag",
     "device_count",
     "device_info",
     "download",
     "download_async",
     "download_batch",
+    "enable_peer_access",
+    "enable_rdma",
     "pinned_stats",
     "plan_memory",
     "pool_stats",
     "reset_peak_stats",
+    "set_current_tag",
     "set_memory_limit",
     "set_pinned_cache_limit",
+    "sleep_tag",
+    "start_trace",
+    "stop_trace",
+    "tag_scope",
+    "tag_stats",
     "trim",
     "upload",
     "upload_async",
     "upload_batch",
     "upload_file",
+    "wake_tag",
 ]
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.

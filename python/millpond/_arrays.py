@@ -9,6 +9,7 @@ from typing import Any
 from millpond import _core, _streams
 from millpond._buffers import DLPACK_CPU, DLPACK_CUDA, BufferView
 from millpond._errors import InvalidArgumentError
+from millpond._growable import GrowableBuffer
 
 _DLPACK_PINNED = 3
 _DLPACK_MANAGED = 13
@@ -43,8 +44,11 @@ class Memory:
 
 def borrow(array: Any, role: str, stream: int) -> Memory:
     """For an array on a GPU, also makes `stream` wait for the work that its library has pending."""
+    if isinstance(array, GrowableBuffer):
+        array = array.view()
     if isinstance(array, BufferView):
-        return Memory(array.data, array.size, array.device, keeps=array)
+        writable = not array._region.read_only
+        return Memory(array.data, array.size, array.device, writable, keeps=array)
     try:
         view = memoryview(array)
     except Exception as refusal:

@@ -124,7 +124,7 @@ class BufferView(_core.BufferExporter):
         self._finish_copies()
         return {
             "version": 3,
-            "data": (self.data if self.size else 0, False),
+            "data": (self.data if self.size else 0, self._region.read_only),
             "shape": self.shape,
             "strides": None,
             "typestr": self._dtype.typestr,

@@ -97,3 +97,20 @@ def set_pinned_cache_limit(limit_bytes: int | str | None) -> None:
     If more is kept now, it is given back as by `trim`.
     """
     _core.set_pinned_cache_limit(limit_bytes)
+
+
+def enable_peer_access(device: str, peer: str) -> None:
+    """Lets `peer` read and write the pool's present and future memory on `device`, for good.
+
+    Frees and sleep wait only for `device`. May block; legal during capture.
+    """
+    _core.enable_peer_access(str(device), str(peer))
+
+
+def enable_rdma(device: str) -> None:
+    """Makes the pool's pages fit for GPUDirect RDMA, for good. They then never move or sleep.
+
+    Raises `InvalidStateError` unless the pool has no live block. Blocks as `trim` does.
+    """
+    _in_flight.forget_finished()
+    _core.enable_rdma(str(device))

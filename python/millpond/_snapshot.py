@@ -1,0 +1,212 @@
+"""Turns a memory snapshot of PyTorch into a trace, without PyTorch."""
+
+import heapq
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from millpond import _plain_pickle
+from millpond._errors import InvalidArgumentError
+
+_MOST_BYTES = 2 << 30
+_MOST_DEVICES = 256
+_RESERVES = {"segment_alloc": 1, "segment_map": 1, "segment_free": -1, "segment_unmap": -1}
+_NO_HISTORY = (
+    "the snapshot has no history of allocations; under PyTorch's own allocator, call "
+    "torch.cuda.memory._record_memory_history() before the work, and "
+    "torch.cuda.memory._dump_snapshot(path) after it and before turning the history off"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class SnapshotSummary:
+    """What one device did while the history was recorded."""
+
+    device: str
+    allocations: int
+    earlier_allocations: int
+    """Those of them that were live when the history began. The trace starts with them."""
+    peak_live_bytes: int
+    """As requested, before any rounding."""
+    peak_reserved_bytes: int
+    """What PyTorch's allocator held: the figure to compare with that of `millpond replay`."""
+
+
+def convert_snapshot(
+    snapshot: str | os.PathLike[str] | Mapping[str, Any], trace_path: str | os.PathLike[str]
+) -> list[SnapshotSummary]:
+    """Writes the trace of a snapshot, and sums up each device that has a history.
+
+    `snapshot` is the file of `torch.cuda.memory._dump_snapshot` or the dict of `_snapshot`. Nothing
+    in the file is run. A faulty one raises `InvalidArgumentError`, and nothing is written.
+    """
+    if isinstance(snapshot, Mapping):
+        histories = _histories(snapshot)
+    else:
+        histories = _histories(_read(os.fspath(snapshot)))
+        if os.path.exists(trace_path) and os.path.samefile(snapshot, trace_path):
+            raise InvalidArgumentError("the trace would replace the snapshot; give another path")
+    start = min(history.start_us for history in histories)
+    rows = heapq.merge(*(history.rows for history in histories), key=lambda row: row.time_us)
+    with open(trace_path, "w", encoding="ascii") as file:
+        file.write("# millpond trace 1\naction,id,size,stream,time_ns,device,tag\n")
+        for action, block, time_us, device in rows:
+            time_ns = max(time_us - start, 0) * 1000 if start else ""
+            file.write(f"{action},{block.id},{block.size},{block.stream},{time_ns},{device},\n")
+        file.write("# end\n")
+    return [history.summary() for history in histories]
+
+
+class _Block(NamedTuple):
+    id: int
+    size: int
+    stream: int
+
+
+class _Row(NamedTuple):
+    action: str
+    block: _Block
+    time_us: int
+    device: str
+
+
+class _History:
+    """One device's events, after the allocations that must have come before them."""
+
+    def __init__(self, device: str, events: list[Mapping[str, Any]]) -> None:
+        self.rows: list[_Row] = []
+        self.start_us = self._now_us = _number(events[0], "time_us", 0)
+        self._device = device
+        self._earlier: list[_Row] = []
+        self._allocations = self._growth = self._peak_growth = self._reserved_at_end = 0
+        # None once freed. The keys are text, as numbers can be chosen so that their hashes clash.
+        self._blocks: dict[str, _Block | None] = {}
+        # PyTorch can be told to leave either kind of free out.
+        requested = any(event.get("action") == "free_requested" for event in events)
+        self._free = "free_requested" if requested else "free_completed"
+        for event in events:
+            self._add_event(event)
+
+    def _add_event(self, event: Mapping[str, Any]) -> None:
+        action = event.get("action")
+        if not isinstance(action, str):
+            raise _malformed("an event has no action")
+        if action in _RESERVES:
+            self._growth += _RESERVES[action] * _number(event, "size")
+            self._peak_growth = max(self._peak_growth, self._growth)
+        elif action in ("alloc", self._free):
+            self._now_us = max(self._now_us, _number(event, "time_us", 0))
+            address = hex(_number(event, "addr"))
+            if action != "alloc" and address not in self._blocks:
+                self._add_earlier(address, _number(event, "size"), event)
+            # Before an allocation too, as restoring a graph's pool may skip the free.
+            if block := self._blocks.get(address):
+                self.rows.append(_Row("free", block, self._now_us, self._device))
+                self._blocks[address] = None
+            if action == "alloc":
+                block = self._new_block(address, _number(event, "size"), event)
+                self.rows.append(_Row("allocate", block, self._now_us, self._device))
+
+    def add_segment(self, segment: Mapping[str, Any], blocks: list[Mapping[str, Any]]) -> None:
+        """Takes in the state at the end, which has the blocks that no event mentions."""
+        self._reserved_at_end += _number(segment, "total_size")
+        address = _number(segment, "address")
+        for block in blocks:
+            address, size = _number(block, "address", address), _number(block, "size")
+            if block.get("state") == "active_allocated" and hex(address) not in self._blocks:
+                self._add_earlier(hex(address), _number(block, "requested_size", size), segment)
+            address += size
+
+    def finish(self) -> None:
+        self.rows[:0] = self._earlier
+
+    def summary(self) -> SnapshotSummary:
+        live = peak = 0
+        for row in self.rows:
+            live += row.block.size if row.action == "allocate" else -row.block.size
+            peak = max(peak, live)
+        reserved = max(self._reserved_at_end - self._growth, 0) + self._peak_growth
+        return SnapshotSummary(self._device, self._allocations, len(self._earlier), peak, reserved)
+
+    def _add_earlier(self, address: str, size: int, source: Mapping[str, Any]) -> None:
+        block = self._new_block(address, size, source)
+        self._earlier.append(_Row("allocate", block, self.start_us, self._device))
+
+    def _new_block(self, address: str, size: int, source: Mapping[str, Any]) -> _Block:
+        self._allocations += 1
+        block = self._blocks[address] = _Block(self._allocations, size, _number(source, "stream"))
+        return block
+
+
+def _read(path: str) -> object:
+    with open(path, "rb") as file:
+        if file.peek(2)[:2] in (b"PK", b"\x1f\x8b"):
+            raise InvalidArgumentError("the file is an archive; give the snapshot's pickle itself")
+        # A pipe has no size to check beforehand.
+        if (
+            os.fstat(file.fileno()).st_size > _MOST_BYTES
+            or len(data := file.read(_MOST_BYTES + 1)) > _MOST_BYTES
+        ):
+            raise InvalidArgumentError(
+                "the snapshot is larger than the limit of 2 GiB; leave its stacks out, with "
+                "_record_memory_history(context=None)"
+            )
+    return _plain_pickle.load(data, skipped_key="frames")
+
+
+def _histories(snapshot: object) -> list[_History]:
+    # `torch.cuda.memory_snapshot()` gives the list of segments alone.
+    if isinstance(snapshot, list):
+        raise InvalidArgumentError(_NO_HISTORY)
+    if not isinstance(snapshot, Mapping) or "segments" not in snapshot:
+        raise _malformed("it is no dict with segments")
+    seen: set[int] = set()
+    traces = _items(snapshot.get("device_traces", []), "device_traces", seen)
+    if len(traces) > _MOST_DEVICES:
+        raise _malformed(f"it has more devices than the limit of {_MOST_DEVICES}")
+    histories = {
+        index: _History(f"cuda:{index}", events)
+        for index, trace in enumerate(traces)
+        if (events := list(_dicts(trace, "a device's history", seen)))
+    }
+    # Such a device would show its blocks at the end, and look like a trace.
+    histories = {index: history for index, history in histories.items() if history.rows}
+    if not histories:
+        raise InvalidArgumentError(_NO_HISTORY)
+    for segment in _dicts(snapshot["segments"], "segments", seen):
+        if history := histories.get(_number(segment, "device", 0)):
+            history.add_segment(segment, list(_dicts(segment.get("blocks"), "blocks", seen)))
+    for history in histories.values():
+        history.finish()
+    return list(histories.values())
+
+
+def _items(value: object, what: str, seen: set[int]) -> Sequence[object]:
+    if not isinstance(value, list | tuple):
+        raise _malformed(f"{what} is no list")
+    # A few bytes of a pickle can repeat a long list many times.
+    if value and id(value) in seen:
+        raise _malformed(f"{what} is a list that is used twice")
+    seen.add(id(value))
+    return value
+
+
+def _dicts(value: object, what: str, seen: set[int]) -> Iterator[Mapping[str, Any]]:
+    for item in _items(value, what, seen):
+        if not isinstance(item, dict):
+            raise _malformed(f"an item of {what} is no dict")
+        yield item
+
+
+def _number(source: Mapping[str, Any], key: str, default: int | None = None) -> int:
+    value = source.get(key, default)
+    # PyTorch writes a stream's handle as a signed number.
+    least = -(2**63) if key == "stream" else 0
+    if type(value) is not int or not least <= value < 2**64:
+        raise _malformed(f'"{key}" is missing, or is no whole number of 64 bits')
+    return value % 2**64
+
+
+def _malformed(cause: str) -> InvalidArgumentError:
+    return InvalidArgumentError(f"this is not a memory snapshot of PyTorch: {cause}")
