@@ -50,8 +50,9 @@ class SealPolicy {
   using Clock = std::chrono::steady_clock;
   static constexpr uint32_t kFirstRefill = 1024;
   static constexpr uint32_t kMaxRefill = 1U << 24;
-  /// Keeps events to about 1% of the time of a thread that does nothing but allocate.
-  static constexpr std::chrono::microseconds kTokenInterval{40};
+  /// An event takes 2 to 3 microseconds, so this keeps them near 1% of the time of a thread that
+  /// does nothing but allocate.
+  static constexpr std::chrono::microseconds kTokenInterval{200};
   static constexpr uint32_t kRefusalsPerClockRead = 16;
 
   bool take_token() {
