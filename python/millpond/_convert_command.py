@@ -53,7 +53,7 @@ def _describe(summary: SnapshotSummary, trace: str, one_of_several: bool) -> str
 
 def _readable(size: int) -> str:
     power = min(max(size.bit_length() - 1, 0) // 10, 4)
-    return f"{size / 1024**power:.2f} {'KMGT'[power - 1]}iB" if power else f"{size} bytes"
+    return f"{size / 1024**power:.2f} {'KMGT'[power - 1]}iB" if power else f"{size} B"
 
 
 def _fail(status: int, message: str, as_json: bool) -> int:

@@ -35,6 +35,11 @@ bool is_rmm_log(const std::string& bytes) {
   return !has_trace_header(bytes, "id") && has_trace_header(bytes, "pointer");
 }
 
+bool is_cut_name(std::string_view device) {
+  return std::string_view("cuda:").starts_with(device) || device == "cp" ||
+         std::string_view("pinne").starts_with(device);
+}
+
 class TraceParser {
  public:
   TraceParser(TraceText file, const TraceRequest& request)
@@ -50,9 +55,11 @@ class TraceParser {
         cut_short_(file.cut_short) {}
 
   Trace parse() && {
-    while (csv_.next_row()) {
+    size_t last_line = 0;
+    while (csv_.next_row() && !is_partial_last_row()) {
       const TraceRow row = read_row();
       builder_for(row).add(row);
+      last_line = csv_.line();
     }
     if (devices_.empty()) {
       csv_.refuse("the trace has no allocations");
@@ -63,7 +70,7 @@ class TraceParser {
     if (cut_short_) {
       trace.warnings.push_back(
           "the recording was cut short, as by a crash; it is read up to line " +
-          std::to_string(csv_.line()));
+          std::to_string(last_line));
     }
     if (request_.device.empty() && devices_.size() > 1) {
       trace.warnings.push_back("the trace has the devices " + listed_devices() + "; using " +
@@ -77,6 +84,19 @@ class TraceParser {
  private:
   enum Column : uint8_t { kAction, kId, kSize, kStream, kTime, kDevice, kTag };
   using Devices = std::map<std::string_view, TraceBuilder>;
+
+  // An editor or a spreadsheet gives the partial row a line end, but cannot give it its device.
+  bool is_partial_last_row() {
+    const std::string_view device = csv_.field(kDevice);
+    if (!cut_short_ || !csv_.has(kDevice) || !is_cut_name(device)) {
+      return false;
+    }
+    const size_t line = csv_.line();
+    if (csv_.next_row()) {
+      throw InputError(line, "the row ends before its device does");
+    }
+    return true;
+  }
 
   TraceRow read_row() {
     const std::string_view action = csv_.text(kAction);

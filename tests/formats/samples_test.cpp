@@ -122,6 +122,10 @@ TEST(Recording, OpensAfterASpreadsheet) {
   EXPECT_EQ(trace.warnings, Texts{});
   EXPECT_EQ(trace.allocations, 3U);
   EXPECT_EQ(details.times_ns.at(4), 123457000000U);
+
+  for (const char* rest : {",,,,\n", "48,7,1,cu,\n\n"}) {
+    EXPECT_EQ(parse_trace(sample("cut") + rest).warnings, parse_trace(sample("cut")).warnings);
+  }
 }
 
 TEST(Recording, GivesTheDeviceAskedFor) {
