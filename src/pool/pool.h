@@ -248,7 +248,7 @@ inline bool Pool::is_ordinary(size_t& size, size_t alignment) const {
     return false;
   }
   if (!lane.recordable &&
-      lane.seal_policy.wants_seal(before, lane.heap.bytes(), merged,
+      lane.seal_policy.wants_seal(before, lane.heap.bytes(), merged, lane.account.live(),
                                   state_.seal_threshold.load(std::memory_order_relaxed))) {
     seal_if_still_its_stream(lane, stream);
   }

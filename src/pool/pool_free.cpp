@@ -102,7 +102,8 @@ bool Pool::free_by_label(Address address, Lane& lane, StreamHandle stream) {
     }
     const size_t threshold = state_.seal_threshold.load(std::memory_order_relaxed);
     if (stream != nullptr && !lane.recordable &&
-        lane.seal_policy.wants_seal(before, lane.heap.bytes(), merged, threshold)) {
+        lane.seal_policy.wants_seal(before, lane.heap.bytes(), merged, lane.account.live(),
+                                    threshold)) {
       (void)lane.timeline.seal(stream);
     }
     if (lane.strays.size() > lane.stray_alarm) {
@@ -132,7 +133,8 @@ Error Pool::free_by_record(Address address, Lane& lane, StreamHandle stream) {
   const size_t threshold = state_.seal_threshold.load(std::memory_order_relaxed);
   const bool deferred = ledger_.freed().size() != waiting;
   if (stream != nullptr && !lane.recordable &&
-      (deferred || lane.seal_policy.wants_seal(SIZE_MAX, lane.heap.bytes(), size, threshold))) {
+      (deferred || lane.seal_policy.wants_seal(SIZE_MAX, lane.heap.bytes(), size,
+                                               lane.account.live(), threshold))) {
     (void)lane.timeline.seal(stream);
   }
   const FencePoint here{&lane, lane.timeline.newest()};

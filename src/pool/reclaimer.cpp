@@ -104,7 +104,8 @@ void Reclaimer::harvest(Lane& lane, Effort effort) {
     lane.heap.forget_top();
   }
   const size_t threshold = state_.seal_threshold.load(std::memory_order_relaxed);
-  lane.seal_policy.note_demand(lane.timeline.needs_seal() && lane.heap.bytes() > 4 * threshold);
+  lane.seal_policy.note_demand(lane.account.live(),
+                               lane.timeline.needs_seal() && lane.heap.bytes() > 4 * threshold);
 
   if (leaving && lane.timeline.is_idle() && lane.heap.bytes() == 0 && lane.strays.empty() &&
       lane.visitors.load() == 0) {

@@ -25,25 +25,32 @@ class SealPolicy {
 
   [[nodiscard]] bool is_young() const { return young_frees_ != 0; }
 
-  /// Called after each free, with the heap's bytes before and after it and the unsealed bytes of
-  /// the block that it joined.
-  bool wants_seal(size_t bytes_before, size_t bytes_after, size_t merged, size_t threshold) {
+  /// Called after each free, with the heap's bytes before and after it, the unsealed bytes of the
+  /// block that it joined, and the lane's live bytes.
+  bool wants_seal(size_t bytes_before, size_t bytes_after, size_t merged, size_t live,
+                  size_t threshold) {
     low_water_ = std::min(low_water_, bytes_before);
     if (young_frees_ != 0) {
       --young_frees_;
-    } else if ((merged < threshold && bytes_after - low_water_ < 2 * threshold) || !take_token()) {
+    } else if (merged < threshold && bytes_after - low_water_ < 2 * threshold) {
+      return false;
+    } else if (demand_tokens_ != 0 && live <= resting_live_ + threshold) {
+      --demand_tokens_;
+    } else if (!take_token()) {
       return false;
     }
     low_water_ = bytes_after;
     return true;
   }
 
-  /// Another stream was short of memory; `starved` if this one then held much that was unsealed.
-  void note_demand(bool starved) {
-    if (starved && tokens_ == 0) {
+  /// Another stream was short of memory while this one had `live` bytes; `starved` if it also held
+  /// much that was unsealed.
+  void note_demand(size_t live, bool starved) {
+    if (starved && demand_tokens_ == 0) {
       refill_ = std::min(refill_ * 4, kMaxRefill);
     }
-    tokens_ = refill_;
+    demand_tokens_ = refill_;
+    resting_live_ = std::max(resting_live_, live);
   }
 
  private:
@@ -75,6 +82,10 @@ class SealPolicy {
   uint64_t young_frees_ = 0;
   size_t low_water_ = 0;
   uint32_t tokens_ = 0;
+  uint32_t demand_tokens_ = 0;
+  /// The most that was live when another stream wanted memory. With more, this one is probably in
+  /// the middle of its work, and a later free will do.
+  size_t resting_live_ = 0;
   uint32_t refusals_ = 0;
   uint32_t refill_ = kFirstRefill;
   Clock::time_point last_paid_;
