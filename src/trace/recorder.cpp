@@ -28,6 +28,15 @@ int64_t now_ns() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
+// The list's lines were last read on the writer's core, and the next lock would wait for each.
+void prefetch_for_writing(const void* address) {
+#if defined(__x86_64__)
+  asm volatile("prefetchw (%0)" : : "r"(address));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 std::string with_process_id(std::string path) {
   for (size_t at = path.find("%p"); at != std::string::npos; at = path.find("%p", at)) {
     path.replace(at, 2, std::to_string(getpid()));
@@ -76,6 +85,7 @@ class Recorder {
       }
     event.time_ns = now_ns();
     filling_.push_back(event);
+    prefetch_for_writing(filling_.data() + std::min(filling_.size() + 8, kListSize));
     if (filling_.size() == kListSize / 2) [[unlikely]] {
       guard.unlock();
       has_work_.notify_one();

@@ -74,6 +74,9 @@ Error TraceFile::write(std::string_view text) {
 }
 
 const std::string& TraceFile::ending_for(const Event& event) {
+  if (last_ending_ != nullptr && event.tag == last_tag_ && event.source == last_source_) {
+    return *last_ending_;
+  }
   std::string& ending = endings_[event.tag][event.source];
   if (ending.empty()) {
     ending = event.source == kCpu      ? "cpu"
@@ -83,6 +86,9 @@ const std::string& TraceFile::ending_for(const Event& event) {
     formats::append_text(ending, event.tag != nullptr ? event.tag : "");
     ending += '\n';
   }
+  last_tag_ = event.tag;
+  last_source_ = event.source;
+  last_ending_ = &ending;
   return ending;
 }
 

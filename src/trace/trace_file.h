@@ -47,6 +47,9 @@ class TraceFile {
   std::pmr::unordered_map<const void*, Block> live_{&nodes_};
   std::unordered_map<const void*, uint32_t> streams_;
   std::unordered_map<const char*, std::unordered_map<Source, std::string>> endings_;
+  const char* last_tag_ = nullptr;
+  Source last_source_ = kCpu;
+  const std::string* last_ending_ = nullptr;
   std::vector<char> text_;
 };
 
