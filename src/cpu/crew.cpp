@@ -18,7 +18,7 @@ namespace millpond::cpu {
 namespace {
 
 /// More than this add nothing to the fastest links.
-constexpr size_t kMostWorkers = 10;
+constexpr size_t kMostWorkers = 14;
 /// How long a worker waits for its job's next piece before it goes back to sleep.
 constexpr std::chrono::microseconds kPatience{200};
 

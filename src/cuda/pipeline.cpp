@@ -87,7 +87,7 @@ class Pipeline final : public cpu::Job {
   }
   [[nodiscard]] size_t arrived() const { return excess(ring_.tail(), start_); }
 
-  [[nodiscard]] size_t largest_transfer() const { return ring_.size() / 4; }
+  [[nodiscard]] size_t largest_transfer() const { return round_down(ring_.size() / 4, kPieceSize); }
   /// Small at the end too, where nothing overlaps the last one.
   [[nodiscard]] size_t transfer_size() const {
     const size_t margin = std::min(queued_, total_ - queued_);

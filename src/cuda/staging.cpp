@@ -19,7 +19,7 @@ constexpr int kCopiesBetweenTries = 256;
 
 struct Area {
   size_t ring_count = 0;
-  size_t ring_size = 0;
+  std::array<size_t, kMostRings> ring_sizes{};
   std::atomic<int> copies_until_try{0};
   std::array<Ring, kMostRings> rings;
 };
@@ -36,7 +36,14 @@ Result<std::unique_ptr<Area>> plan_area() {
   }
   auto planned = std::make_unique<Area>();
   planned->ring_count = std::min(*size / kGranule, kMostRings);
-  planned->ring_size = *size == 0 ? 0 : round_down(*size / planned->ring_count, kGranule);
+  // A lone copy gets the first ring. One that fits in the workers' own caches can run at half
+  // speed, as the device must then fetch each line from a core.
+  size_t rest = *size;
+  for (size_t index = planned->ring_count; index-- > 1;) {
+    planned->ring_sizes[index] = std::max(round_down(*size / 6, kGranule), kGranule);
+    rest -= planned->ring_sizes[index];
+  }
+  planned->ring_sizes[0] = round_down(rest, kGranule);
   return planned;
 }
 
@@ -143,12 +150,13 @@ Result<Staging::Lease> Staging::lease(CUcontext context, CUstream stream,
   if (unused == nullptr || (all.copies_until_try.load() > 0 && all.copies_until_try-- > 0)) {
     return Lease();
   }
-  const Result<pool::Address> start = PinnedPages(context).allocate_segment(all.ring_size);
+  const size_t size = all.ring_sizes[static_cast<size_t>(unused.get() - all.rings.data())];
+  const Result<pool::Address> start = PinnedPages(context).allocate_segment(size);
   if (!start.ok()) {
     all.copies_until_try = kCopiesBetweenTries;
     return Lease();
   }
-  unused->memory_ = {*start, *start + all.ring_size};
+  unused->memory_ = {*start, *start + size};
   unused->adopt(context, stream_id);
   return unused;
 }

@@ -21,9 +21,8 @@ void learn(std::atomic<int64_t>& known, int64_t time) {
 
 }  // namespace
 
-StoreChoice::StoreChoice(size_t upload_size) noexcept
-    : large_(upload_size > stretch_ends_.size() * kStretch) {
-  if (large_) {
+StoreChoice::StoreChoice(size_t upload_size) noexcept : large_(upload_size > 2 * kStretch) {
+  if (upload_size > stretch_ends_.size() * kStretch) {
     const unsigned count = large_uploads++;
     timing_ = count < 2 || count % kUploadsPerTiming == 0;
   }
@@ -43,8 +42,8 @@ bool StoreChoice::past_cache(size_t offset) noexcept {
   if (!large_ || (timing_ && stretch < stretch_ends_.size())) {
     return !large_ || stretch < 2;
   }
-  return past_cache_time.load(std::memory_order_relaxed) * 9 <
-         cached_time.load(std::memory_order_relaxed) * 8;
+  const int64_t cached = cached_time.load(std::memory_order_relaxed);
+  return cached == 0 || past_cache_time.load(std::memory_order_relaxed) * 9 < cached * 8;
 }
 
 }  // namespace millpond::cuda

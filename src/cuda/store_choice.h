@@ -24,8 +24,8 @@ class StoreChoice {
   bool past_cache(size_t offset) noexcept;
 
  private:
-  /// Each way has two stretches of this size: one to settle, and one that is timed.
-  static constexpr size_t kStretch = 32 * kMiB;
+  /// Each way has two stretches of this size: one to fill the ring, and one that is timed.
+  static constexpr size_t kStretch = 64 * kMiB;
 
   std::array<std::atomic<int64_t>, 4> stretch_ends_{};
   bool large_;

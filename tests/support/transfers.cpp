@@ -6,7 +6,7 @@ namespace millpond::test {
 
 size_t past_the_ring() {
   // The tests set the variable only to the least that it takes, or to nothing.
-  return (std::getenv("MILLPOND_STAGING") != nullptr ? 7 : 19) * kMiB + 3;
+  return (std::getenv("MILLPOND_STAGING") != nullptr ? 7 : 37) * kMiB + 3;
 }
 
 bool staging_is_off() {
