@@ -77,7 +77,7 @@ def decode() -> Round:
 def serve() -> Round:
     """BERT, answering requests of any shape on two streams in turn."""
     model = _model(BertModel, BertConfig()).half().eval()
-    streams = [torch.cuda.Stream(), torch.cuda.Stream()]
+    streams = [torch.cuda.Stream() for _ in range(2)]  # type: ignore[no-untyped-call, unused-ignore]
 
     @torch.inference_mode()
     def run(seed: int) -> list[torch.Tensor]:

@@ -276,6 +276,13 @@ MILLPOND_API millpond_error_t millpond_enable_peer_access(millpond_device_t devi
 /// must have no live block. Blocking and capture are as for `millpond_trim`.
 MILLPOND_API millpond_error_t millpond_enable_rdma(millpond_device_t device) MILLPOND_NOEXCEPT;
 
+/// Replaces the file, in whose path "%p" stands for the process id, and records allocations in it
+/// until `millpond_stop_trace` or the exit. Neither waits for a device; legal during capture.
+MILLPOND_API millpond_error_t millpond_start_trace(const char* path) MILLPOND_NOEXCEPT;
+
+/// Blocks until the file is complete, and fails if any of it could not be written.
+MILLPOND_API millpond_error_t millpond_stop_trace(void) MILLPOND_NOEXCEPT;
+
 // Tags: groups of allocations that can give their memory back, and return at the same addresses.
 
 /// Gives the calling thread's later allocations this tag; null for none. The name is copied. A pool

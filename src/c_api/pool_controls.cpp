@@ -1,5 +1,6 @@
 #include <millpond/pool.h>
 #include <millpond/tags.h>
+#include <millpond/trace.h>
 
 #include "c_api/sized_struct.h"
 
@@ -68,6 +69,10 @@ millpond_error_t millpond_enable_peer_access(millpond_device_t device,
 millpond_error_t millpond_enable_rdma(millpond_device_t device) noexcept {
   return with_device(device, enable_rdma);
 }
+
+millpond_error_t millpond_start_trace(const char* path) noexcept { return to_c(start_trace(path)); }
+
+millpond_error_t millpond_stop_trace() noexcept { return to_c(stop_trace()); }
 
 millpond_error_t millpond_set_current_tag(const char* tag) noexcept {
   return to_c(set_current_tag(tag));

@@ -18,6 +18,8 @@ static void test_growing_under_a_tag(millpond_device_t device) {
   millpond_pool_stats_t stats = {.struct_size = sizeof stats};
   void* block;
   CHECK_FAILS(millpond_wake_tag(device, "model"), NOT_FOUND, "model");
+  CHECK_OK(millpond_start_trace("/dev/null"));
+  CHECK_FAILS(millpond_start_trace("/dev/null"), INVALID_STATE, "already");
   CHECK_OK(millpond_set_current_tag("model"));
   CHECK_FAILS(millpond_set_current_tag(""), INVALID_ARGUMENT, "tag");
   CHECK(strcmp(millpond_current_tag(), "model") == 0);
@@ -46,6 +48,7 @@ static void test_growing_under_a_tag(millpond_device_t device) {
   CHECK_FAILS(millpond_enable_rdma(device), INVALID_STATE, "empty");
   millpond_deallocate(block, device);
   millpond_growable_buffer_destroy(buffer);
+  CHECK_OK(millpond_stop_trace());
 
   CHECK_FAILS(millpond_growable_buffer_create(&buffer, 1, kUnknown), INVALID_ARGUMENT, "256");
   CHECK(buffer == NULL && millpond_growable_buffer_data(buffer) == NULL);
