@@ -18,9 +18,26 @@ if(NOT CLI11_FOUND OR NOT nlohmann_json_FOUND)
   return()
 endif()
 
+# Each script comes after those that it imports.
+set(page_scripts text.js dom.js data.js axes.js colours.js scene.js plot.js usage.js raster.js map.js
+  tip.js controls.js figures.js tables.js main.js)
+list(JOIN page_scripts "," script_list)
+list(TRANSFORM page_scripts PREPEND report/page/)
+set(page_text ${CMAKE_CURRENT_BINARY_DIR}/page_text.h)
+set(embed ${CMAKE_COMMAND} -DSCRIPTS=${script_list} -DOUTPUT=${page_text}
+  -P ${CMAKE_CURRENT_SOURCE_DIR}/report/embed.cmake)
+add_custom_command(OUTPUT ${page_text} COMMAND ${embed} VERBATIM
+  DEPENDS report/embed.cmake report/page/page.html report/page/style.css ${page_scripts})
+if(NOT EXISTS ${page_text})
+  execute_process(COMMAND ${embed} COMMAND_ERROR_IS_FATAL ANY)  # Linters run before any build.
+endif()
+
 add_executable(millpond_cli
-  check.cpp device_name.cpp info.cpp main.cpp plan.cpp replay.cpp
-  plan/load.cpp plan/output_file.cpp plan/watcher.cpp)
+  check.cpp device_name.cpp info.cpp main.cpp plan.cpp replay.cpp report.cpp
+  plan/load.cpp plan/output_file.cpp plan/watcher.cpp
+  report/address_map.cpp report/covered_bytes.cpp report/page.cpp report/plan_report.cpp
+  report/trace_report.cpp ${page_text})
+target_include_directories(millpond_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(millpond_cli PRIVATE millpond_replay CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(millpond_cli PRIVATE MILLPOND_VERSION="${PROJECT_VERSION}")
 # Nothing here is hot, and optimising the two header libraries would take most of the build.

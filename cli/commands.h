@@ -48,4 +48,13 @@ Output run_plan(const PlanCommandOptions& options);
 
 Output run_check(const ProblemSource& source);
 
+struct ReportOptions {
+  std::string path;
+  std::string output_path;
+  std::string trace_device;
+  bool json = false;
+};
+
+Output run_report(const ReportOptions& options);
+
 }  // namespace millpond::cli

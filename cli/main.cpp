@@ -116,6 +116,16 @@ void add_check(CLI::App& app, ProblemSource& source, Job& job) {
   command.callback([&] { job = [&source] { return run_check(source); }; });
 }
 
+void add_report(CLI::App& app, ReportOptions& options, Job& job) {
+  CLI::App& command = add_command(app, "report", "Draw a trace or a plan as one HTML page");
+  command.add_option("FILE", options.path, "A trace or a plan")->type_name("")->required();
+  command.add_option("-o,--output", options.output_path, "Where the page goes")
+      ->type_name("PAGE.html")
+      ->required();
+  command.add_option("--trace-device", options.trace_device, "Whose rows of a trace to draw");
+  command.callback([&] { job = [&options] { return run_report(options); }; });
+}
+
 void print_json(const nlohmann::ordered_json& json) {
   // A path or an id in a message need not be UTF-8.
   std::cout << json.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace) << '\n';
@@ -140,10 +150,12 @@ int run(int argc, char** argv, bool json) {
   ReplayOptions replay_options;
   PlanCommandOptions plan_options{.json = json};
   ProblemSource checked;
+  ReportOptions report_options{.json = json};
   add_info(app, job);
   add_replay(app, replay_options, job);
   add_plan(app, plan_options, job);
   add_check(app, checked, job);
+  add_report(app, report_options, job);
 
   try {
     app.parse(argc, argv);
