@@ -56,10 +56,10 @@ export class Zoom {
     this.show(this.least, this.most);
   }
 
-  /** Round values, about `wanted` of them. @param {number} wanted @param {2 | 10} base */
-  ticks(wanted, base) {
+  /** About `wanted` values that are round in `unit`. @param {number} wanted @param {number} unit */
+  ticks(wanted, unit = 1) {
     const rough = Math.max(this.span / Math.max(wanted, 1), 1);
-    const power = base ** Math.floor(Math.log(rough) / Math.log(base));
+    const power = unit * 10 ** Math.floor(Math.log10(rough / unit));
     const step = power * ([1, 2, 5].find((times) => times * power >= rough) ?? 10);
     const values = [];
     for (let n = Math.ceil(this.from / step); n * step <= this.to; n++) values.push(n * step + 0);
@@ -104,4 +104,12 @@ export function stepAt({ places }, place) {
 export function stepText({ times }, step) {
   if (!report.isTrace) return `time ${count(times[step] ?? 0)}`;
   return `event ${count(step)}${times.length ? ` (${durationText(Number(times[step]))})` : ""}`;
+}
+
+/** A step of a plan may last many times. @param {Picture} picture @param {number} step */
+export function momentText(picture, step) {
+  const [first = 0, next = 0] = picture.times.slice(step, step + 2);
+  const last = BigInt(next) - 1n;
+  if (report.isTrace || last <= BigInt(first)) return stepText(picture, step);
+  return `times ${count(first)} to ${count(String(last))}`;
 }

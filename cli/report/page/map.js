@@ -5,7 +5,7 @@ import { themed } from "./dom.js";
 import { Plot } from "./plot.js";
 import { Raster } from "./raster.js";
 import { NO_BLOCK } from "./scene.js";
-import { bytesText } from "./text.js";
+import { bytesText, readable } from "./text.js";
 
 /** @typedef {import("./scene.js").Scene} Scene */
 
@@ -34,6 +34,19 @@ function paintBlocks(scene) {
   mapPlot.pen.drawImage(canvas, 0, 0, width / devicePixelRatio, height / devicePixelRatio);
 }
 
+/** @param {Scene} scene */
+function nameRoomyBlocks({ picture }) {
+  const { pen } = mapPlot;
+  pen.textAlign = "left";
+  for (const { block, x, y, width, isDark } of painted.raster?.captions() ?? []) {
+    const name = readable(picture.names[block]);
+    const fits = (/** @type {string} */ text) => pen.measureText(text).width < width - 10;
+    const choices = [`${name} · ${bytesText(picture.sizes[block])}`, name, `${name.slice(0, 12)}…`];
+    pen.fillStyle = isDark ? "#ffffff" : "#10161d";
+    pen.fillText(choices.find(fits) ?? "", x + 5, y + 10);
+  }
+}
+
 /** @param {number} x @param {number} y Fractions of the plot. */
 export const blockAt = (x, y) => painted.raster?.blockAt(x, y) ?? NO_BLOCK;
 
@@ -54,11 +67,12 @@ export function drawMap(scene) {
   pen.fillStyle = themed(report.isTrace ? "band" : "reserved-fill");
   pen.fillRect(0, top, mapPlot.width, level - top);
   paintBlocks(scene);
+  nameRoomyBlocks(scene);
 
   if (!report.isTrace) mapPlot.line([0, top, mapPlot.width, top], "reserved");
   if ((!report.isTrace || height > viewsOffset) && level >= 0 && level <= mapPlot.height) {
     mapPlot.line([0, level, mapPlot.width, level], "ink", [2, 3]);
-    if (report.isTrace) mapPlot.label("↑ in views: idle pages from below, mapped again", 2, level - 18);
+    if (report.isTrace) mapPlot.label("↑ in views: idle pages from below, mapped again", mapPlot.width, level - 18);
     else mapPlot.label(`lower bound ${bytesText(lowerBound)}`, mapPlot.width, level - 18);
   }
   mapPlot.finish(scene);

@@ -1,7 +1,7 @@
 // A canvas with time across and bytes up: its geometry, axes and markers. Units are CSS pixels.
 
 import { byId, themed } from "./dom.js";
-import { bytesText } from "./text.js";
+import { bytesText, unitOf } from "./text.js";
 
 /** @typedef {import("./scene.js").Scene} Scene */
 
@@ -65,7 +65,7 @@ export class Plot {
     const upright = this.upright(scene);
     const [rule, muted] = [themed("rule"), themed("muted")];
     pen.textAlign = "right";
-    const levels = upright.ticks(height / 28, 2);
+    const levels = upright.ticks(Math.max(height / 44, 6), unitOf(upright.to, 1024));
     for (const bytes of levels.values) {
       const y = Math.round(this.y(scene, bytes));
       pen.fillStyle = rule;
@@ -76,7 +76,7 @@ export class Plot {
     pen.fillText(axis.label, -24, height + 15);
     pen.textAlign = "center";
     const widest = pen.measureText(axis.tick(Math.floor(time.to), 1, time.to)).width;
-    const { step, values } = time.ticks(width / (widest + 40), 10);
+    const { step, values } = time.ticks(width / (widest + 40));
     for (const place of values) {
       const x = ((place - time.from) / time.span) * width;
       const text = axis.tick(place, step, time.to);

@@ -12,6 +12,8 @@ const OUTLINED = 2;
 const OWNER_SHIFT = 2;
 /** Neighbours of one colour are told apart by these amounts of the background. */
 const SHADES = [0, 0.16, 0.08, 0.24];
+/** The least room for a name, in CSS pixels. */
+const CAPTION = { width: 36, height: 18 };
 
 /** One RGBA pixel. @param {string} colour @param {string} other @param {number} share */
 function mixed(colour, other, share) {
@@ -22,6 +24,9 @@ function mixed(colour, other, share) {
 }
 
 export class Raster {
+  /** @type {{owner: number, left: number, right: number, top: number}[]} */
+  #roomy = [];
+
   /** @param {Scene} scene @param {number} width @param {number} height In device pixels. */
   constructor(scene, width, height) {
     this.width = width;
@@ -45,11 +50,28 @@ export class Raster {
     return NO_BLOCK;
   }
 
+  /** Where names fit and nothing covers them, in CSS pixels. */
+  captions() {
+    const { owners, width, image } = this;
+    return this.#roomy.flatMap(({ owner, left, right, top }) => {
+      const start = (top + Math.round(10 * devicePixelRatio)) * width + left;
+      let length = 0;
+      while (left + length < right && owners[start + length] === owner) length++;
+      if (length < CAPTION.width * devicePixelRatio) return [];
+      const [red, green, blue] = image.data.subarray(4 * start);
+      const isDark = 0.3 * red + 0.59 * green + 0.11 * blue < 150;
+      const [x, y, room] = [left, top, length].map((pixels) => pixels / devicePixelRatio);
+      return [{ block: (owner >> OWNER_SHIFT) - 1, x, y, width: room, isDark }];
+    });
+  }
+
   /** @param {Scene} scene */
   #place({ picture, axis: { places }, time, bytes, matches }) {
     const { begins, ends, offsets, sizes, parts, parents } = picture;
     const { owners, width, height } = this;
     const [xScale, yScale] = [width / time.span, height / bytes.span];
+    const [roomX, roomY] = [CAPTION.width * devicePixelRatio, CAPTION.height * devicePixelRatio];
+    const roomy = new Map();
     /** @type {(block: number, begin: number, end: number, offset: number, size: number, flags: number) => void} */
     const fill = (block, begin, end, offset, size, flags) => {
       const [x0, x1] = [(places[begin] - time.from) * xScale, (places[end] - time.from) * xScale];
@@ -62,6 +84,9 @@ export class Raster {
       const bottom = Math.min(Math.max(Math.round(y1), top + 1), height);
       const outlined = right - left > 4 && bottom - top > 4 ? OUTLINED : 0;
       const owner = ((block + 1) << OWNER_SHIFT) | flags | outlined;
+      if (!flags && right - left >= roomX && bottom - top >= roomY) {
+        roomy.set(top * width + left, { owner, left, right, top });
+      }
       for (let row = top * width; row < bottom * width; row += width) {
         for (let at = row + left; at < row + right; at++) owners[at] = owner;
       }
@@ -82,6 +107,7 @@ export class Raster {
     const aliases = Object.keys(parents).map(Number);
     aliases.sort((a, b) => sizes[b] - sizes[a]).forEach(fillNeeded);
     matches?.forEach((found, block) => found && fillNeeded(block));
+    this.#roomy = [...roomy.values()];
   }
 
   /** @param {Scene} scene */

@@ -1,6 +1,6 @@
 // What is live at the chosen moment: the largest blocks, and totals by stream and by tag.
 
-import { stepText } from "./axes.js";
+import { momentText } from "./axes.js";
 import { BLOCK_NOUN, areaOf, report, streamName, tagName } from "./data.js";
 import { button, byId, element, fillTable } from "./dom.js";
 import { bytesText, count, counted, percent, readable } from "./text.js";
@@ -61,7 +61,7 @@ function otherCells({ picture }, block) {
 /** @param {Scene} scene @param {(block: number) => void} choose */
 export function showTables(scene, choose) {
   const { picture, moment, live } = scene;
-  const when = `${moment === scene.peak ? "the peak, " : ""}${stepText(picture, moment)}`;
+  const when = `${moment === scene.peak ? "the peak, " : ""}${momentText(picture, moment)}`;
   byId("moment-title").textContent = `Largest ${BLOCK_NOUN}s live at ${when}`;
   byId("to-peak").toggleAttribute("disabled", moment === scene.peak);
 

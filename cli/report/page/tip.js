@@ -1,6 +1,6 @@
 // The box that describes what is pointed at.
 
-import { stepText } from "./axes.js";
+import { momentText, stepText } from "./axes.js";
 import { areaOf, report, streamName, tagName } from "./data.js";
 import { byId, element } from "./dom.js";
 import { NO_BLOCK } from "./scene.js";
@@ -51,7 +51,7 @@ export function showTip({ picture, block, step }, [x, y]) {
     tip.replaceChildren(element("b", title), element("dl", ...terms));
   };
   if (block !== NO_BLOCK) fill(readable(picture.names[block]), blockFacts(picture, block));
-  else if (step !== undefined) fill(`At ${stepText(picture, step)}`, stepFacts(picture, step));
+  else if (step !== undefined) fill(`At ${momentText(picture, step)}`, stepFacts(picture, step));
   else tip.replaceChildren();
 
   /** @param {number} at @param {number} length @param {number} room */

@@ -1,0 +1,20 @@
+if(NOT TARGET millpond_cli)
+  return()
+endif()
+
+find_package(Python3 3.10 QUIET COMPONENTS Interpreter)
+set(parts command)
+if(NOT MILLPOND_SANITIZE)  # A sanitizer sees nothing of the page's code.
+  list(APPEND parts page)
+endif()
+foreach(part IN LISTS parts)
+  if(Python3_FOUND)
+    add_test(NAME report.${part}
+      COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${part}_test.py)
+    set_tests_properties(report.${part} PROPERTIES
+      ENVIRONMENT MILLPOND=$<TARGET_FILE:millpond_cli> SKIP_RETURN_CODE 77)
+  else()
+    add_test(NAME report.${part} COMMAND ${CMAKE_COMMAND} -E echo "Skipped: it needs Python 3.10")
+    set_tests_properties(report.${part} PROPERTIES SKIP_REGULAR_EXPRESSION Skipped)
+  endif()
+endforeach()
