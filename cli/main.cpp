@@ -122,7 +122,7 @@ void add_report(CLI::App& app, ReportOptions& options, Job& job) {
   command.add_option("-o,--output", options.output_path, "Where the page goes")
       ->type_name("PAGE.html")
       ->required();
-  command.add_option("--trace-device", options.trace_device, "Whose rows of a trace to draw");
+  add_trace_device(command, options.trace_device);
   command.callback([&] { job = [&options] { return run_report(options); }; });
 }
 

@@ -8,8 +8,9 @@
 #include "cli/command_error.h"
 #include "cli/commands.h"
 #include "cli/plan/output_file.h"
-#include "formats/problem_columns.h"
+#include "cli/replay/trace_input.h"
 #include "formats/text_file.h"
+#include "formats/trace.h"
 
 namespace millpond::cli {
 namespace {
@@ -19,17 +20,6 @@ namespace fs = std::filesystem;
 /// Two for each block, and as many again for comments and the rows of other devices.
 constexpr size_t kMaxLines = 4 * kMaxReportBlocks;
 
-bool has_lifetimes(const std::string& bytes) {
-  constexpr size_t kEnoughForHeader = size_t{1} << 18;
-  try {
-    const formats::CsvReader csv(bytes.substr(0, kEnoughForHeader),
-                                 {formats::problem_columns(false)[formats::kLower]});
-    return true;
-  } catch (const formats::InputError&) {
-    return false;
-  }
-}
-
 Report read_report(const ReportOptions& options) {
   std::string bytes = formats::read_file(options.path);
   // Counting is far quicker than parsing.
@@ -37,8 +27,13 @@ Report read_report(const ReportOptions& options) {
     throw formats::InputError("more lines than a report's limit of " + std::to_string(kMaxLines) +
                               "; draw the start of the file, as cut by `head`");
   }
-  return has_lifetimes(bytes) ? report_plan(std::move(bytes))
-                              : report_trace(std::move(bytes), options.trace_device);
+  if (formats::is_trace(bytes)) {
+    return report_trace(std::move(bytes), options.trace_device);
+  }
+  if (!options.trace_device.empty()) {
+    throw formats::InputError("--trace-device is for a trace, and this is none");
+  }
+  return report_plan(std::move(bytes));
 }
 
 Report load_report(const ReportOptions& options) {
@@ -91,10 +86,11 @@ void check_block_count(size_t count, const char* what) {
 
 Output run_report(const ReportOptions& options) {
   const std::string& page = options.output_path;
-  if (std::error_code error; fs::is_regular_file(options.path, error) &&
-                             fs::equivalent(options.path, page == "-" ? "/dev/stdout" : page, error)) {
-    throw CommandError(ExitStatus::BadInput,
-                       "the page would overwrite the input, " + options.path + "; give -o another file");
+  if (std::error_code error;
+      fs::is_regular_file(options.path, error) &&
+      fs::equivalent(options.path, page == "-" ? "/dev/stdout" : page, error)) {
+    throw CommandError(ExitStatus::BadInput, "the page would overwrite the input, " + options.path +
+                                                 "; give -o another file");
   }
   OutputFile destination(page);
   if (destination.is_standard_output() && options.json) {
@@ -104,14 +100,13 @@ Output run_report(const ReportOptions& options) {
 
   Report report = load_report(options);
   report.title = fs::path(options.path).filename();
-  for (const std::string& warning : report.warnings) {
-    std::cerr << "millpond: " << options.path << ": " << warning << '\n';
-  }
+  print_warnings(options.path, report.warnings);
   destination.write(write_page(report));
 
   Output output =
       report.is_trace ? describe_trace(report.pictures.front()) : describe_plan(report.pictures);
   output.json["page"] = page;
+  output.json["warnings"] = report.warnings;
   if (destination.is_standard_output()) {
     std::cerr << std::exchange(output.text, {});
   } else {

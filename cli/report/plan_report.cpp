@@ -34,10 +34,9 @@ Plan take_valid_plan(PlanProblem& problem) {
   }
   for (PlanBuffer& buffer : problem.buffers) {
     if (!buffer.offset || (!buffer.memory && problem.memories.size() > 1)) {
-      throw formats::InputError(
-          "this is a problem, not yet a plan: buffer " + buffer.name + " has no " +
-          (buffer.offset ? "memory" : "offset") +
-          "; run `millpond plan PROBLEM -o PLAN` first, and report on PLAN");
+      throw formats::InputError("this is a problem, not yet a plan: buffer " + buffer.name +
+                                " has no " + (buffer.offset ? "memory" : "offset") +
+                                "; run `millpond plan PROBLEM -o PLAN` first, and report on PLAN");
     }
     const PlanPlacement& placed = plan.placements.emplace_back(
         PlanPlacement{buffer.memory.value_or(0), *buffer.offset, buffer.size});

@@ -81,7 +81,9 @@ class Command(ReportCase):
 
     def test_standard_output_has_the_page_alone(self):
         self.draw(SHAPES)
-        self.assertEqual(self.millpond("report", "in.csv", "-o", "-").stdout, self.page.read_bytes())
+        self.assertEqual(
+            self.millpond("report", "in.csv", "-o", "-").stdout, self.page.read_bytes()
+        )
         both = self.millpond("report", "in.csv", "-o", "-", "--json")
         self.assertEqual(both.returncode, 2)
         self.assertIn("error", json.loads(both.stdout))

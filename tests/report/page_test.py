@@ -58,7 +58,9 @@ class Page(ReportCase):
 
     def point(self, x, y):
         """At those fractions of the map, from its lower left."""
-        box = self.browser.evaluate("document.getElementById('map').getBoundingClientRect().toJSON()")
+        box = self.browser.evaluate(
+            "document.getElementById('map').getBoundingClientRect().toJSON()"
+        )
         return box["left"] + x * box["width"], box["bottom"] - y * box["height"]
 
     def name_at(self, x, y):
@@ -82,7 +84,7 @@ class Page(ReportCase):
         self.assertNotEqual(self.map_pixels(), before)
 
     def test_totals_follow_the_moment(self):
-        rows = [("allocate", "a", 3, 7, "kv"), ("allocate", "b", 1, 9, "kv")]
+        rows = [("allocate", "a", 3, 7, "kv"), ("allocate", "b", 2, 9, "kv")]
         rows += [("allocate", "c", 4, 9, ""), ("free", "a", 3, 7, "")]
         lines = (
             f"{action},{name},{size * MIB},{stream},{tag},{1000 * step}\n"
@@ -90,14 +92,18 @@ class Page(ReportCase):
         )
         self.show(b"action,id,size,stream,tag,time_ns\n" + "".join(lines).encode())
         self.assertEqual(self.texts("#largest button"), ["c", "a", "b"])
-        self.assertEqual(self.texts("#by-stream td")[:4], ["9", "2", "5.00 MiB", "62.5%"])
-        self.assertEqual(self.texts("#by-tag td")[:4], ["kv", "2", "4.00 MiB", "50.0%"])
+        self.assertEqual(self.texts("#by-stream td")[:4], ["9", "2", "6.00 MiB", "66.7%"])
+        self.assertEqual(self.texts("#by-tag td")[:4], ["kv", "2", "5.00 MiB", "55.6%"])
         self.assertIn("event 2 (2.00 µs)", self.texts("#moment-title")[0])
         self.browser.drag(self.point(0.95, 0.5), self.point(0.95, 0.5))
         self.assertEqual(self.texts("#largest button"), ["c", "b"])
         self.act("#axis", "it.value = 'Time'; it.dispatchEvent(new Event('change'))")
         self.act("#to-peak", "it.click()")
         self.assertEqual(self.texts("#largest button"), ["c", "a", "b"])
+
+    def test_a_recording_that_was_cut_short_says_so(self):
+        self.show((SOURCE / "tests/formats/samples/cut.csv").read_bytes())
+        self.assertIn("cut short", " ".join(self.texts("#warnings li")))
 
     def test_hover_zoom_and_pan(self):
         self.show(GRID)
@@ -114,7 +120,7 @@ class Page(ReportCase):
     def test_the_keyboard_alone(self):
         self.show(GRID)
         self.act("#map", "it.focus()")
-        self.browser.press("+", "+", "w", "w", *["ArrowRight", "ArrowDown"] * 5)
+        self.browser.press("+", "+", "w", "w", *["ArrowRight", "ArrowDown"] * 10)
         self.assertEqual(self.corners(), "se se se se")
         self.browser.press("0", "n", "n")
         self.assertEqual(self.texts("#tip b"), ["nw"])

@@ -20,7 +20,10 @@ const SIZE_BANDS = 6;
 function bySize({ sizes, parents }) {
   const largest = sizes.reduce((a, b) => Math.max(a, b), 1);
   const top = Math.max(Math.floor(Math.log2(largest) / 2), SIZE_BANDS - 1);
-  const floors = Array.from({ length: SIZE_BANDS }, (_, band) => 4 ** (top + 1 - SIZE_BANDS + band));
+  const floors = Array.from(
+    { length: SIZE_BANDS },
+    (_, band) => 4 ** (top + 1 - SIZE_BANDS + band),
+  );
   /** @param {number} band */
   const name = (band) => `${band ? "≥" : "<"} ${bytesText(floors[band || 1], Infinity)}`;
   const hasAliases = Object.keys(parents).length > 0;
@@ -33,7 +36,9 @@ function bySize({ sizes, parents }) {
       return band;
     },
     legend: () => [
-      ...themed("ramp").split(" ").map((colour, band) => ({ label: name(band), colour })),
+      ...themed("ramp")
+        .split(" ")
+        .map((colour, band) => ({ label: name(band), colour })),
       ...(hasAliases ? [{ label: "alias", colour: themed("alias") }] : []),
     ],
   };

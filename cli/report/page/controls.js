@@ -117,9 +117,9 @@ function bindKeys(plot, scene, redraw) {
   };
   /** @type {Record<string, ((block: number) => void) | undefined>} */
   const actions = {
-    "+": () => scene.time.scale(1 / 2),
-    "=": () => scene.time.scale(1 / 2),
-    "-": () => scene.time.scale(2),
+    "+": () => scene.zoomTime(1 / 2),
+    "=": () => scene.zoomTime(1 / 2),
+    "-": () => scene.zoomTime(2),
     w: () => scene.bytes.scale(1 / 2),
     s: () => scene.bytes.scale(2),
     arrowleft: () => scene.time.pan(-0.2),
@@ -144,7 +144,10 @@ function bindKeys(plot, scene, redraw) {
   };
 }
 
-/** Replaces any earlier binding. @param {Plot} plot @param {Scene} scene @param {() => void} redraw */
+/**
+ * Replaces any earlier binding.
+ * @param {Plot} plot @param {Scene} scene @param {() => void} redraw
+ */
 export function bindControls(plot, scene, redraw) {
   bindPointer(plot, scene, redraw);
   bindKeys(plot, scene, redraw);

@@ -17,7 +17,11 @@ function traceFigures({ picture, peak, held }) {
     ["Peak live", bytesText(live[peak]), `at ${stepText(picture, peak)}`],
     ["Peak reserved", bytesText(held), "in a replay through Millpond"],
     ["Reserved / live", ratio, `${bytesText(held - live[peak])} over the peak`],
-    ["Allocations", count(sizes.length), `on ${counted(report.streams.length, "stream")}${lasting}`],
+    [
+      "Allocations",
+      count(sizes.length),
+      `on ${counted(report.streams.length, "stream")}${lasting}`,
+    ],
     ["Never freed", bytesText(live[live.length - 1]), `in ${counted(left, "block")}`],
   ];
 }

@@ -43,7 +43,7 @@ function showLegends() {
     { label: "live", colour: themed("live") },
     { label: report.isTrace ? "reserved, in a replay" : "arena", colour: themed("reserved") },
   ]);
-  const hatching = `repeating-linear-gradient(135deg, ${themed("muted")} 0 1px, transparent 1px 4px)`;
+  const hatching = "repeating-linear-gradient(135deg, var(--muted) 0 1px, transparent 1px 4px)";
   const gaps = Object.keys(shown.picture.parts).length ? [{ label: "gap", colour: hatching }] : [];
   fillLegend("map-legend", [...shown.colouring.legend(), ...gaps]);
   redraw();
@@ -63,7 +63,11 @@ function openPicture(picture) {
   const where = picture.name ? ` of ${readable(picture.name)}` : "";
   byId("map-title").textContent = (report.isTrace ? "Address map" : "Packing") + where;
   fillSelect("axis", shown.axes, (axis) => (shown.setAxis(axis), redraw()));
-  fillSelect("colouring", shown.colourings, (choice) => ((shown.colouring = choice), showLegends()));
+  fillSelect(
+    "colouring",
+    shown.colourings,
+    (choice) => ((shown.colouring = choice), showLegends()),
+  );
   for (const plot of [usagePlot, mapPlot]) bindControls(plot, shown, redraw);
   pointAtNothing(shown);
   applySearch();
@@ -88,8 +92,8 @@ byId("warnings").append(...report.warnings.map((text) => element("li", readable(
 byId(report.isTrace ? "trace-notes" : "plan-notes").hidden = false;
 
 byId("dark").onclick = () => setTheme(!document.documentElement.classList.contains("dark"));
-byId("zoom-in").onclick = () => (shown.time.scale(1 / 2), redraw());
-byId("zoom-out").onclick = () => (shown.time.scale(2), redraw());
+byId("zoom-in").onclick = () => (shown.zoomTime(1 / 2), redraw());
+byId("zoom-out").onclick = () => (shown.zoomTime(2), redraw());
 byId("zoom-reset").onclick = () => (shown.showAll(), redraw());
 byId("to-peak").onclick = () => (shown.setMoment(shown.peak), redraw());
 search.oninput = applySearch;

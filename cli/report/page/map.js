@@ -22,7 +22,9 @@ const painted = {
 function paintBlocks(scene) {
   const { canvas } = painted;
   const { time, bytes, axis, colouring, matches } = scene;
-  const [width, height] = [mapPlot.width, mapPlot.height].map((n) => Math.ceil(n * devicePixelRatio));
+  const [width, height] = [mapPlot.width, mapPlot.height].map((n) =>
+    Math.ceil(n * devicePixelRatio),
+  );
   const windows = [time.from, time.to, bytes.from, bytes.to];
   const inputs = [...windows, axis, colouring, matches, width, height, themed("card")];
   if (inputs.some((input, index) => input !== painted.inputs[index])) {
@@ -41,7 +43,8 @@ function nameRoomyBlocks({ picture }) {
   for (const { block, x, y, width, isDark } of painted.raster?.captions() ?? []) {
     const name = readable(picture.names[block]);
     const fits = (/** @type {string} */ text) => pen.measureText(text).width < width - 10;
-    const choices = [`${name} · ${bytesText(picture.sizes[block])}`, name, `${name.slice(0, 12)}…`];
+    const size = bytesText(picture.sizes[block]);
+    const choices = [`${name} · ${size}`, name, `${name.slice(0, 12)}…`];
     pen.fillStyle = isDark ? "#ffffff" : "#10161d";
     pen.fillText(choices.find(fits) ?? "", x + 5, y + 10);
   }
@@ -72,7 +75,8 @@ export function drawMap(scene) {
   if (!report.isTrace) mapPlot.line([0, top, mapPlot.width, top], "reserved");
   if ((!report.isTrace || height > viewsOffset) && level >= 0 && level <= mapPlot.height) {
     mapPlot.line([0, level, mapPlot.width, level], "ink", [2, 3]);
-    if (report.isTrace) mapPlot.label("↑ in views: idle pages from below, mapped again", mapPlot.width, level - 18);
+    if (report.isTrace)
+      mapPlot.label("↑ in views: idle pages from below, mapped again", mapPlot.width, level - 18);
     else mapPlot.label(`lower bound ${bytesText(lowerBound)}`, mapPlot.width, level - 18);
   }
   mapPlot.finish(scene);

@@ -40,7 +40,10 @@ export class Plot {
     return Math.min(Math.max((to - bytes) / span, -0.1), 1.1) * this.height;
   }
 
-  /** Clears the canvas and draws the axes; the pen is then clipped to the plot. @param {Scene} scene */
+  /**
+   * Clears the canvas and draws the axes; the pen is then clipped to the plot.
+   * @param {Scene} scene
+   */
   begin(scene) {
     const { canvas, pen } = this;
     this.width = Math.max(canvas.clientWidth - MARGIN.left - MARGIN.right, 1);
@@ -82,11 +85,18 @@ export class Plot {
       const text = axis.tick(place, step, time.to);
       const half = pen.measureText(text).width / 2;
       pen.fillRect(Math.round(x), height, 1, 4);
-      pen.fillText(text, Math.min(Math.max(x, half - 16), width + MARGIN.right - half), height + 15);
+      pen.fillText(
+        text,
+        Math.min(Math.max(x, half - 16), width + MARGIN.right - half),
+        height + 15,
+      );
     }
   }
 
-  /** Text on a chip, kept inside the plot. @param {string} text @param {number} x @param {number} y */
+  /**
+   * Text on a chip, kept inside the plot.
+   * @param {string} text @param {number} x @param {number} y
+   */
   label(text, x, y) {
     const { pen } = this;
     const width = pen.measureText(text).width + 10;

@@ -72,7 +72,10 @@ export class Raster {
     const [xScale, yScale] = [width / time.span, height / bytes.span];
     const [roomX, roomY] = [CAPTION.width * devicePixelRatio, CAPTION.height * devicePixelRatio];
     const roomy = new Map();
-    /** @type {(block: number, begin: number, end: number, offset: number, size: number, flags: number) => void} */
+    /**
+     * @param {number} block @param {number} begin @param {number} end
+     * @param {number} offset @param {number} size @param {number} flags
+     */
     const fill = (block, begin, end, offset, size, flags) => {
       const [x0, x1] = [(places[begin] - time.from) * xScale, (places[end] - time.from) * xScale];
       const [y0, y1] = [(bytes.to - offset - size) * yScale, (bytes.to - offset) * yScale];
@@ -98,7 +101,8 @@ export class Raster {
     const fillNeeded = (block) => {
       const some = parts[block];
       if (!some) fillWhole(block, 0);
-      else for (const { begin, end, offset, size } of some) fill(block, begin, end, offset, size, 0);
+      else
+        for (const { begin, end, offset, size } of some) fill(block, begin, end, offset, size, 0);
     };
 
     // Later layers cover earlier ones: gaps, blocks, aliases, then what the search found.
@@ -137,7 +141,8 @@ export class Raster {
         if (owner & IN_GAP) {
           if ((row + column) % 7 === 0) pixels[at] = shade;
         } else {
-          const isEdge = owner & OUTLINED && (owners[at + 1] !== owner || owners[at - width] !== owner);
+          const isEdge =
+            owner & OUTLINED && (owners[at + 1] !== owner || owners[at - width] !== owner);
           pixels[at] = isEdge ? edge : shade;
         }
       }

@@ -34,7 +34,10 @@ export class Scene {
     this.step = undefined;
     /** For each block, during a search. @type {boolean[] | undefined} */
     this.matches = undefined;
-    /** Being dragged out, in fractions of a plot. @type {{plot: object, corners: number[]} | undefined} */
+    /**
+     * Being dragged out, in fractions of a plot.
+     * @type {{plot: object, corners: number[]} | undefined}
+     */
     this.box = undefined;
   }
 
@@ -49,6 +52,13 @@ export class Scene {
     this.moment = Math.max(Math.min(step, this.picture.live.length - 1), 0);
     this.live = liveAt(this.picture, this.moment);
     this.time.reveal(this.axis.places[this.moment]);
+  }
+
+  /** About the moment, if that is in sight. @param {number} factor */
+  zoomTime(factor) {
+    const [start, end = start] = this.axis.places.slice(this.moment, this.moment + 2);
+    const fraction = ((start + end) / 2 - this.time.from) / this.time.span;
+    this.time.scale(factor, fraction >= 0 && fraction <= 1 ? fraction : 0.5);
   }
 
   showAll() {

@@ -35,7 +35,11 @@ function showTotals(scene, kind, keys, nameOf) {
     const rest = totals.splice(MOST_ROWS - 1);
     /** @param {"blocks" | "bytes"} field */
     const sum = (field) => rest.reduce((all, total) => all + total[field], 0);
-    totals.push({ name: counted(rest.length, "other"), blocks: sum("blocks"), bytes: sum("bytes") });
+    totals.push({
+      name: counted(rest.length, "other"),
+      blocks: sum("blocks"),
+      bytes: sum("bytes"),
+    });
   }
   const rows = totals.map(({ name, blocks, bytes }) => [
     Object.assign(element("span", name), { title: name }),
@@ -65,12 +69,14 @@ export function showTables(scene, choose) {
   byId("moment-title").textContent = `Largest ${BLOCK_NOUN}s live at ${when}`;
   byId("to-peak").toggleAttribute("disabled", moment === scene.peak);
 
-  const rows = live.slice(0, MOST_ROWS).map(({ block, bytes }) => [
-    button(readable(picture.names[block]), () => choose(block)),
-    bytesText(bytes),
-    shareCell(scene, bytes),
-    ...otherCells(scene, block),
-  ]);
+  const rows = live
+    .slice(0, MOST_ROWS)
+    .map(({ block, bytes }) => [
+      button(readable(picture.names[block]), () => choose(block)),
+      bytesText(bytes),
+      shareCell(scene, bytes),
+      ...otherCells(scene, block),
+    ]);
   const others = report.isTrace
     ? ["Stream", "Tag", "Allocated", "Freed"]
     : ["Offset", "Alias in", "From", "Until"];

@@ -36,7 +36,10 @@ export function counted(value, noun) {
   return `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 }
 
-/** The highest power of `base` that `value` reaches, or 1. @param {number} value @param {number} base */
+/**
+ * The highest power of `base` that `value` reaches, or 1.
+ * @param {number} value @param {number} base
+ */
 export function unitOf(value, base) {
   let unit = 1;
   while (unit * base <= value) unit *= base;

@@ -4,7 +4,7 @@ import { momentText, stepText } from "./axes.js";
 import { areaOf, report, streamName, tagName } from "./data.js";
 import { byId, element } from "./dom.js";
 import { NO_BLOCK } from "./scene.js";
-import { count, exactBytes, readable } from "./text.js";
+import { bytesText, count, exactBytes, readable } from "./text.js";
 
 /** @typedef {import("./data.js").Picture} Picture */
 
@@ -14,7 +14,7 @@ function blockFacts(picture, block) {
   const facts = [["Size", exactBytes(size)]];
   if (report.isTrace) {
     facts.push(
-      ["Place", offset < picture.viewsOffset ? exactBytes(offset) : "in a view"],
+      ["Place", offset < picture.viewsOffset ? bytesText(offset) : "in a view"],
       ["Allocated", stepText(picture, begin)],
       ["Freed", end < picture.live.length ? stepText(picture, end) : "never"],
       ["Stream", streamName(picture.streams[block])],
@@ -55,7 +55,11 @@ export function showTip({ picture, block, step }, [x, y]) {
   else tip.replaceChildren();
 
   /** @param {number} at @param {number} length @param {number} room */
-  const beside = (at, length, room) => Math.max(at + length + 32 < room ? at + 14 : at - length - 14, 0);
-  const [left, top] = [beside(x, tip.offsetWidth, innerWidth), beside(y, tip.offsetHeight, innerHeight)];
+  const beside = (at, length, room) =>
+    Math.max(at + length + 32 < room ? at + 14 : at - length - 14, 0);
+  const [left, top] = [
+    beside(x, tip.offsetWidth, innerWidth),
+    beside(y, tip.offsetHeight, innerHeight),
+  ];
   tip.style.transform = `translate(${Math.round(left)}px, ${Math.round(top)}px)`;
 }
