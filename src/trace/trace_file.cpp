@@ -62,6 +62,9 @@ Result<std::unique_ptr<TraceFile>> TraceFile::create(const std::string& path, in
   return trace;
 }
 
+// Closing is not enough while a new child still has a copy of the descriptor.
+TraceFile::~TraceFile() { flock(file_.get(), LOCK_UN); }
+
 Error TraceFile::write(std::string_view text) {
   while (!text.empty()) {
     const ssize_t written = ::write(file_.get(), text.data(), text.size());

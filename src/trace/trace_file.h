@@ -20,6 +20,8 @@ class TraceFile {
   /// InvalidState if another process is writing to that file.
   static Result<std::unique_ptr<TraceFile>> create(const std::string& path, int64_t start_ns);
 
+  ~TraceFile();
+
   /// Skips the free of a block whose allocation it has not seen.
   Error append(std::span<const Event> events);
   /// Marks the file as whole.

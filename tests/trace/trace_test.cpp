@@ -3,6 +3,7 @@
 #include <millpond/millpond.h>
 #include <sys/file.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -143,6 +144,22 @@ TEST_F(Trace, AForkedChildLeavesItsParentsFileAlone) {
   EXPECT_EQ(status, 0);
   ASSERT_EQ(stop_trace(), Error::Ok);
   EXPECT_TRUE(rows().ends_with("tag\nallocate,1,1,0,T,cpu,\nfree,1,1,0,T,cpu,\n# end\n"));
+}
+
+TEST_F(Trace, AChildThatHasYetToRunDoesNotKeepTheFileLocked) {
+  ASSERT_EQ(start_trace(path_.c_str()), Error::Ok);
+  // Unlike fork, this runs no handlers.
+  const auto child = static_cast<pid_t>(syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0));
+  if (child == 0) {
+    pause();
+    _exit(0);
+  }
+  ASSERT_GT(child, 0);
+  EXPECT_EQ(stop_trace(), Error::Ok);
+  EXPECT_EQ(start_trace(path_.c_str()), Error::Ok);
+  EXPECT_EQ(stop_trace(), Error::Ok);
+  kill(child, SIGKILL);
+  waitpid(child, nullptr, 0);
 }
 
 TEST_F(Trace, TheVariableRecordsUntilTheExit) {
