@@ -3,11 +3,15 @@
 
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAGuard.h>
+#include <millpond/cuda.h>
+#include <sys/wait.h>
 
 #include <random>
+#include <thread>
 
 #include "fake_cuda/fake_cuda.h"
 #include "install.h"
+#include "source_allocator.h"
 #include "support/graphs.h"
 #include "support/log_recorder.h"
 #include "support/workload.h"
@@ -20,7 +24,6 @@ void setHasPrimaryContext(bool (*func)(DeviceIndex));
 namespace millpond::test {
 namespace {
 
-namespace caching = c10::cuda::CUDACachingAllocator;
 using c10::DataPtr;
 using c10::cuda::CUDAStream;
 using c10::cuda::CUDAStreamGuard;
@@ -174,6 +177,75 @@ TEST_F(PyTorch, GraphsOnOnePoolShareItsMemoryAndNoOtherTensors) {
   scribble(second_, 4 * kMiB);
 }
 
+// As at the start and at the end of a conditional node, from PyTorch 2.12.
+TEST_F(PyTorch, ACaptureSurvivesAChangeOfItsFilter) {
+  const CUDAStreamGuard guard(first_);
+  std::vector<Tensor> from_before = scribble(second_, kMiB);
+  // What waits for a device-wide fence tempts the pool to make one.
+  CudaAllocator::instance().deallocate(*CudaAllocator::instance().allocate(kMiB, 0), 0);
+  caching::beginAllocateToPool(0, kPool, is_capturing);
+  const Graph graph = capture(first_.stream(), [&] {
+    caching::recordStream(Tensor(second_, kMiB).data, first_);
+    caching::endAllocateToPool(0, kPool);
+    caching::beginAllocateToPool(0, kPool, is_capturing);
+    scribble(first_, 4 * kMiB);
+  });
+  caching::endAllocateToPool(0, kPool);
+  caching::releasePool(0, kPool);
+  caching::releasePool(0, kPool);
+}
+
+// When cudaStreamEndCapture fails, PyTorch throws without telling its allocator.
+TEST_F(PyTorch, MemoryStillReturnsAfterACaptureThatFailed) {
+  const CUDAStreamGuard guard(first_);
+  for (const bool allocates : {false, true}) {
+    caching::beginAllocateToPool(0, kPool, is_capturing);
+    capture(first_.stream(), [&] { caching::get()->allocate(allocates ? 1 : 0); });
+    const auto use_and_empty = [] {
+      ASSERT_EQ(cudaSetDevice(0), cudaSuccess);
+      scribble(c10::cuda::getDefaultCUDAStream(0), kMiB);
+      CudaAllocator::instance().deallocate(*CudaAllocator::instance().allocate(32 * kMiB, 0), 0);
+      caching::emptyCache();
+    };
+    allocates ? std::thread(use_and_empty).join() : use_and_empty();
+    EXPECT_EQ(stats().pending_bytes, 0);
+    caching::endAllocateToPool(0, kPool);
+    caching::releasePool(0, kPool);
+  }
+}
+
+// Its free may be cudaFree, which breaks a capture, or an unmapping that does not wait for kernels.
+TEST_F(PyTorch, AMemPoolsOwnAllocatorIsNotCalledWhenATensorDies) {
+  const auto source = std::make_shared<SourceAllocator>();
+  caching::createOrIncrefPool(0, kPool, source);
+  caching::beginAllocateToPool(0, kPool, [](cudaStream_t) { return true; });
+  std::optional<Tensor> survivor(std::in_place, first_, kMiB);
+  caching::endAllocateToPool(0, kPool);
+  caching::releasePool(0, kPool);
+  caching::releasePool(0, kPool);
+  caching::emptyCache(kPool);
+  survivor.reset();
+  EXPECT_EQ(source->segments, 1);
+  synchronize();
+  caching::emptyCache();
+  EXPECT_EQ(source->segments, 0);
+}
+
+// Such as a data loader's worker, whose collector finds its parent's garbage.
+TEST_F(PyTorch, AForkedChildDropsTensorsWithNoLockAndNoCudaCall) {
+  std::optional<Tensor> tensor(std::in_place, first_, kMiB);
+  caching::recordStream(tensor->data, c10::cuda::getDefaultCUDAStream(1));
+  const pid_t child = fork();
+  if (child == 0) {
+    const uint64_t calls = fake_cuda::call_count("cuEventCreate");
+    tensor.reset();
+    _exit(fake_cuda::call_count("cuEventCreate") == calls ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+
 TEST_F(PyTorch, APrivatePoolRewindsToACheckpoint) {
   caching::beginAllocateToPool(0, kPool, [](cudaStream_t) { return true; });
   std::mt19937 dice(1);
@@ -230,9 +302,12 @@ TEST_F(PyTorch, OnlyTensorsOfTheTagSleepEvenInOnePrivatePool) {
   const Tensor tagged(first_, 512);
   scope.reset();
   const Tensor plain(first_, 512);
+  ASSERT_EQ(sleep_tag(device(), "weights", Contents::Keep), Error::Ok);
+  scope.emplace("weights");
+  EXPECT_THROW(caching::get()->raw_alloc_with_stream(512, first_.stream()), c10::Error);
+  scope.reset();
   caching::endAllocateToPool(0, kPool);
   caching::releasePool(0, kPool);
-  ASSERT_EQ(sleep_tag(device(), "weights", Contents::Keep), Error::Ok);
   EXPECT_TRUE(fake_cuda::physical_extents({tagged.data.get(), 1}).empty());
   plain.touch(first_, true);
   ASSERT_EQ(wake_tag(device(), "weights"), Error::Ok);

@@ -1,6 +1,8 @@
 // PyTorch's allocator interface, call by call.
 
 #include <c10/cuda/CUDAGuard.h>
+#include <pthread.h>
+#include <torch/headeronly/version.h>
 
 #include <algorithm>
 
@@ -18,8 +20,14 @@ using c10::MempoolId_t;
   C10_THROW_ERROR(NotImplementedError, c10::str("Millpond does not support ", feature));
 }
 
+// In a child forked after CUDA began, the memory is the parent's and any lock may be held for good.
+bool is_forked = false;
+
 // Runs in destructors. A block that cannot be freed safely is leaked.
 void delete_block(void* data) noexcept {
+  if (is_forked) [[unlikely]] {
+    return;
+  }
   try {
     TORCH_CHECK(TensorMemory::instance().deallocate(data), data, " is not a live block");
   } catch (const std::exception& error) {
@@ -30,7 +38,11 @@ void delete_block(void* data) noexcept {
 class Allocator final : public CUDAAllocator {
  public:
   std::string name() override { return "millpond"; }
-  void init(int device_count) override { device_count_ = device_count; }
+  void init(int device_count) override {
+    if (device_count_.exchange(device_count) == 0 && device_count != 0) {
+      pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
+    }
+  }
   bool initialized() override { return device_count_ != 0; }
 
   // Blocks.
@@ -84,8 +96,7 @@ class Allocator final : public CUDAAllocator {
 
   // Limits.
   void emptyCache(MempoolId_t pool) override {
-    memory_.settle(true);
-    // A private pool gives its segments back as soon as it can.
+    memory_.let_go(pool);
     for (c10::DeviceIndex device = 0; pool == MempoolId_t{} && device < device_count_; ++device) {
       if (memory_.has_used(device)) {
         check(trim(cuda_device(device)));
@@ -116,6 +127,10 @@ class Allocator final : public CUDAAllocator {
   void attachOutOfMemoryObserver(OutOfMemoryObserver observer) override {
     memory_.add_observer(std::move(observer));
   }
+#if TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 12
+  // For a policy of PyTorch's own allocator, so there is never anything to tell.
+  void attachOomRejectionObserver(caching::OomRejectionObserver /*observer*/) override {}
+#endif
 
   // Statistics.
   DeviceStats getDeviceStats(c10::DeviceIndex index) override {
@@ -153,10 +168,12 @@ class Allocator final : public CUDAAllocator {
   void beginAllocateToPool(c10::DeviceIndex device, MempoolId_t pool,
                            PrivatePools::Filter filter) override {
     memory_.settle(false);
+    memory_.captures.route_begins(device, pool, filter);
     memory_.pools.begin_route(device, pool, std::move(filter));
   }
   void endAllocateToPool(c10::DeviceIndex device, MempoolId_t pool) override {
     memory_.pools.end_route(device, pool);
+    memory_.captures.route_ends(device, pool);
   }
   void releasePool(c10::DeviceIndex device, MempoolId_t pool) override {
     memory_.pools.release(device, pool);

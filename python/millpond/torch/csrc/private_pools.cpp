@@ -21,6 +21,14 @@ Result<void*> new_segment(const PrivatePool& pool, size_t size) {
   return start;
 }
 
+bool is_asleep(const PrivatePool& pool, const char* tag) {
+  if (tag == nullptr || pool.source != nullptr) {
+    return false;
+  }
+  const Result<PoolStats> stats = tag_stats(cuda_device(pool.device), tag);
+  return stats.ok() && stats->asleep_bytes != 0;
+}
+
 }  // namespace
 
 PrivatePool& PrivatePools::find_locked(c10::DeviceIndex device, c10::MempoolId_t id) {
@@ -63,10 +71,7 @@ int PrivatePools::users(c10::DeviceIndex device, c10::MempoolId_t id) {
 }
 
 // Lets go of the lock, as the source may run Python.
-void PrivatePools::shed_if_unused(PrivatePool& pool, std::unique_lock<std::mutex>& lock) {
-  if (pool.users != 0) {
-    return;
-  }
+bool PrivatePools::shed(PrivatePool& pool, std::unique_lock<std::mutex>& lock) {
   const std::vector<char*> empty = pool.segments.remove_empty_segments();
   const c10::DeviceIndex device = pool.device;
   const std::shared_ptr<CUDAAllocator> source = pool.source;
@@ -77,22 +82,41 @@ void PrivatePools::shed_if_unused(PrivatePool& pool, std::unique_lock<std::mutex
   lock.unlock();
   for (char* start : empty) {
     if (source != nullptr) {
+      const c10::cuda::CUDAStreamCaptureModeGuard relaxed(cudaStreamCaptureModeRelaxed);
       source->raw_delete(start);
     } else {
       pool_allocator().deallocate(start, device);
     }
   }
+  return !empty.empty();
+}
+
+void PrivatePools::shed_if_unused(PrivatePool& pool, std::unique_lock<std::mutex>& lock) {
+  if (pool.users == 0 && pool.source == nullptr) {
+    shed(pool, lock);
+  }
+}
+
+bool PrivatePools::return_borrowed_segments(c10::MempoolId_t only) {
+  bool any = false;
+  std::unique_lock lock(mutex_);
+  for (auto next = pools_.begin(); next != pools_.end();) {
+    const auto key = next->first;
+    PrivatePool& pool = next->second;
+    if (pool.users == 0 && pool.source != nullptr &&
+        (only == c10::MempoolId_t{} || only == pool.id)) {
+      any |= shed(pool, lock);
+      lock.lock();
+    }
+    next = pools_.upper_bound(key);
+  }
+  return any;
 }
 
 void PrivatePools::begin_route(c10::DeviceIndex device, c10::MempoolId_t id, Filter filter) {
-  // A capture's filter passes no stream until the capture has begun, which comes after this call.
-  const bool is_capture = !filter(c10::cuda::getCurrentCUDAStream(device).stream());
-  if (is_capture) {
-    streams_.begin_capture(device);
-  }
   retain(device, id, nullptr);
   const std::lock_guard guard(mutex_);
-  routes_.push_back({&find_locked(device, id), std::move(filter), is_capture});
+  routes_.push_back({&find_locked(device, id), std::move(filter)});
   has_routes_ = true;
 }
 
@@ -102,9 +126,6 @@ void PrivatePools::end_route(c10::DeviceIndex device, c10::MempoolId_t id) {
   const auto route = std::find_if(routes_.rbegin(), routes_.rend(),
                                   [&](const Route& each) { return each.pool == pool; });
   TORCH_CHECK(route != routes_.rend(), "nothing is being allocated to this memory pool");
-  if (route->is_capture) {
-    streams_.end_capture(device);
-  }
   routes_.erase(std::next(route).base());
   has_routes_ = !routes_.empty();
 }
@@ -120,7 +141,8 @@ Error PrivatePools::allocate(Block& block) {
   PrivatePool& pool = *route->pool;
   const Segments::Kind kind{block.stream.stream(), block.is_small(), current_tag()};
   block.pool = &pool;
-  block.data = pool.segments.take(block.size(), kind);
+  // A sleeping tag's holes have no memory, and the request for a segment says so.
+  block.data = is_asleep(pool, kind.tag) ? nullptr : pool.segments.take(block.size(), kind);
   if (block.data != nullptr) {
     return Error::Ok;
   }

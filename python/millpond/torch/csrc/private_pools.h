@@ -33,8 +33,6 @@ class PrivatePools {
  public:
   using Filter = std::function<bool(cudaStream_t)>;
 
-  explicit PrivatePools(Streams& streams) : streams_(streams) {}
-
   void retain(c10::DeviceIndex device, c10::MempoolId_t id, std::shared_ptr<CUDAAllocator> source);
   void release(c10::DeviceIndex device, c10::MempoolId_t id);
   int users(c10::DeviceIndex device, c10::MempoolId_t id);
@@ -50,6 +48,11 @@ class PrivatePools {
   /// Takes the place that `block` had. Throws if that is not free.
   void allocate_again(const Block& block);
 
+  /// Hands their own allocators the empty segments of pools with no user; false if there were none.
+  /// `only` is one pool, or (0, 0) for all. Not during a capture. No tensor's free does this, as
+  /// such an allocator may unmap memory without waiting for the kernels that use it.
+  bool return_borrowed_segments(c10::MempoolId_t only);
+
   /// Throws if there is no such pool.
   PrivatePool& find(c10::DeviceIndex device, c10::MempoolId_t id);
   void for_each(const std::function<void(const PrivatePool&)>& visit);
@@ -58,13 +61,12 @@ class PrivatePools {
   struct Route {
     PrivatePool* pool;
     Filter filter;
-    bool is_capture;
   };
 
   PrivatePool& find_locked(c10::DeviceIndex device, c10::MempoolId_t id);
+  bool shed(PrivatePool& pool, std::unique_lock<std::mutex>& lock);
   void shed_if_unused(PrivatePool& pool, std::unique_lock<std::mutex>& lock);
 
-  Streams& streams_;
   std::mutex mutex_;
   std::map<std::pair<c10::DeviceIndex, c10::MempoolId_t>, PrivatePool> pools_;
   /// The innermost scope is last.

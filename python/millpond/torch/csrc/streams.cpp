@@ -8,17 +8,6 @@ namespace {
 
 using c10::cuda::CUDAStream;
 
-// True also if that cannot be told.
-bool is_capturing(CUDAStream stream) {
-  if (stream.id() == 0) {
-    return false;
-  }
-  const c10::cuda::CUDAGuard device(stream.device_index());
-  cudaStreamCaptureStatus status = cudaStreamCaptureStatusActive;
-  (void)cudaStreamIsCapturing(stream.stream(), &status);
-  return status != cudaStreamCaptureStatusNone;
-}
-
 // Asking a capturing stream would break its capture.
 unsigned long long unique_id(CUDAStream stream) {
   const c10::cuda::CUDAGuard device(stream.device_index());
@@ -35,6 +24,16 @@ bool can_free_on_external_stream(const Block& block) {
 }
 
 }  // namespace
+
+bool is_capturing(CUDAStream stream) {
+  if (stream.id() == 0) {
+    return false;
+  }
+  const c10::cuda::CUDAGuard device(stream.device_index());
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusActive;
+  (void)cudaStreamIsCapturing(stream.stream(), &status);
+  return status != cudaStreamCaptureStatusNone;
+}
 
 DeviceAllocator& pool_allocator() { return CudaAllocator::instance(); }
 

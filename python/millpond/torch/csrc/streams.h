@@ -56,6 +56,9 @@ class Streams {
   std::array<PerDevice, C10_COMPILE_TIME_MAX_GPUS> devices_;
 };
 
+/// True also if that cannot be told. The stream must be alive.
+bool is_capturing(c10::cuda::CUDAStream stream);
+
 /// The library's own, whatever the program has registered.
 DeviceAllocator& pool_allocator();
 

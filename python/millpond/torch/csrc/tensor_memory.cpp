@@ -32,8 +32,7 @@ void* TensorMemory::allocate(size_t nbytes, c10::cuda::CUDAStream stream) {
   }
   settle(false);
   Error error = try_allocate(block);
-  if (error == Error::MemoryAllocationFailed && !waiting_.empty()) {
-    settle(true);
+  if (error == Error::MemoryAllocationFailed && let_go()) {
     error = try_allocate(block);
   }
   if (error == Error::MemoryAllocationFailed) {
@@ -70,7 +69,16 @@ bool TensorMemory::deallocate(void* data) {
   return true;
 }
 
+bool TensorMemory::let_go(c10::MempoolId_t only) {
+  const bool held_some = !waiting_.empty() || captures.any();
+  settle(true);
+  return !captures.any() && (pools.return_borrowed_segments(only) || held_some);
+}
+
 void TensorMemory::settle(bool wait) {
+  if (captures.any()) [[unlikely]] {
+    captures.forget_failed(wait);
+  }
   if (!waiting_.empty()) {
     for (const Block& block : waiting_.take_finished(wait)) {
       release(block);

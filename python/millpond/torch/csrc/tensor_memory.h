@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "books.h"
+#include "captures.h"
 #include "private_pools.h"
 #include "streams.h"
 #include "waiting_room.h"
@@ -35,6 +36,8 @@ class TensorMemory {
 
   /// Frees what no longer waits for another stream.
   void settle(bool wait);
+  /// Lets go of all that it can, and may wait. False if there was nothing to try.
+  bool let_go(c10::MempoolId_t only = {});
 
   void add_observer(OutOfMemoryObserver observer);
 
@@ -45,7 +48,8 @@ class TensorMemory {
 
   Books books;
   Streams streams;
-  PrivatePools pools{streams};
+  Captures captures{streams};
+  PrivatePools pools;
 
  private:
   Error try_allocate(Block& block);

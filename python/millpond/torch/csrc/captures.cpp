@@ -1,0 +1,71 @@
+#include "captures.h"
+
+#include <algorithm>
+
+namespace millpond::torch {
+namespace {
+
+bool is_known_to_be_alive(c10::cuda::CUDAStream stream) {
+  return lasts_for_ever(stream) || stream == c10::cuda::getCurrentCUDAStream(stream.device_index());
+}
+
+}  // namespace
+
+Captures::Position Captures::find(c10::DeviceIndex device, c10::MempoolId_t pool) {
+  return std::find_if(captures_.begin(), captures_.end(), [&](const Capture& each) {
+    return each.stream.device_index() == device && each.pool == pool;
+  });
+}
+
+Captures::Position Captures::forget(Position capture) {
+  streams_.end_capture(capture->stream.device_index());
+  any_ = captures_.size() > 1;
+  return captures_.erase(capture);
+}
+
+void Captures::route_begins(c10::DeviceIndex device, c10::MempoolId_t pool,
+                            const std::function<bool(cudaStream_t)>& filter) {
+  forget_failed(true);
+  const c10::cuda::CUDAStream current = c10::cuda::getCurrentCUDAStream(device);
+  const std::lock_guard guard(mutex_);
+  const bool goes_on = find(device, pool) != captures_.end() && is_capturing(current);
+  // A capture's filter passes no stream until the capture has begun, which comes after this call.
+  if (!goes_on && !filter(current.stream())) {
+    captures_.reserve(captures_.size() + 1);
+    streams_.begin_capture(device);
+    captures_.insert(captures_.begin(), {.stream = current, .pool = pool});
+    any_ = true;
+  }
+}
+
+void Captures::route_ends(c10::DeviceIndex device, c10::MempoolId_t pool) {
+  const std::lock_guard guard(mutex_);
+  if (const auto capture = find(device, pool); capture != captures_.end()) {
+    capture->was_seen = is_capturing(is_known_to_be_alive(capture->stream)
+                                         ? capture->stream
+                                         : c10::cuda::getCurrentCUDAStream(device));
+    if (!capture->was_seen) {
+      forget(capture);
+    }
+  }
+}
+
+void Captures::forget_failed(bool is_between_captures) {
+  const auto has_ended = [&](Capture& capture) {
+    if (!is_known_to_be_alive(capture.stream)) {
+      return false;
+    }
+    if (is_capturing(capture.stream)) {
+      capture.was_seen = true;
+      return false;
+    }
+    return capture.was_seen ||
+           (is_between_captures && capture.thread == std::this_thread::get_id());
+  };
+  const std::lock_guard guard(mutex_);
+  for (auto capture = captures_.begin(); capture != captures_.end();) {
+    capture = has_ended(*capture) ? forget(capture) : std::next(capture);
+  }
+}
+
+}  // namespace millpond::torch
