@@ -1,6 +1,8 @@
+#include <millpond/detail/untouched_memory.h>
 #include <millpond/device_info.h>
 #include <millpond/pool.h>
 
+#include <cstdlib>
 #include <iomanip>
 #include <iostream>
 #include <sstream>
@@ -42,6 +44,9 @@ std::string readable(size_t bytes) { return SizeText(bytes).c_str(); }
 Output run_replay(const ReplayOptions& options) {
   const formats::Trace trace = load_trace(options.trace_path, options.trace_device);
   const Device device = options.device ? *options.device : default_device();
+  if (device.is_cpu() && !options.verify && std::getenv("MILLPOND_DEBUG") == nullptr) {
+    detail::allow_untouched_memory(trace.peak_live_bytes);
+  }
   const DeviceInfo info = require(device_info(device));
   if (options.limit_bytes) {
     require(set_memory_limit(device, *options.limit_bytes));

@@ -1,4 +1,5 @@
 #include <millpond/bound_stream.h>
+#include <millpond/detail/untouched_memory.h>
 #include <millpond/device_info.h>
 #include <millpond/pool.h>
 
@@ -121,6 +122,7 @@ Report report_trace(std::string bytes, const std::string& device) {
   check_block_count(trace.allocations, "allocations");
 
   forget_pool_settings();
+  detail::allow_untouched_memory(trace.peak_live_bytes);
   const DeviceInfo info = require(device_info(kDevice));
   Picture picture = replay_once(trace);
   picture.name = trace.device;

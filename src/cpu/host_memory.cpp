@@ -1,12 +1,15 @@
 #include "cpu/host_memory.h"
 
 #include <fcntl.h>
+#include <millpond/detail/untouched_memory.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
@@ -23,6 +26,10 @@ using pool::to_pointer;
 
 constexpr int kAnonymous = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 constexpr int kFixedSize = F_SEAL_SHRINK | F_SEAL_GROW;
+
+/// More than any GPU has.
+constexpr size_t kMostUntouched = 512 * kGiB;
+constinit std::atomic<size_t> untouched_allowance{0};
 
 size_t system_page() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
 
@@ -66,7 +73,7 @@ struct sysinfo system_memory() {
 
 size_t HostPages::total_bytes() const {
   const struct sysinfo info = system_memory();
-  return info.totalram * info.mem_unit;
+  return std::max<size_t>(info.totalram * info.mem_unit, untouched_allowance);
 }
 
 size_t HostPages::free_bytes() {
@@ -88,7 +95,7 @@ size_t HostPages::free_bytes() {
 
 size_t HostPages::headroom() {
   const struct sysinfo info = system_memory();
-  return (info.totalram + info.totalswap) * info.mem_unit;
+  return std::max<size_t>((info.totalram + info.totalswap) * info.mem_unit, untouched_allowance);
 }
 
 Result<Address> HostPages::allocate_segment(size_t size) {
@@ -165,3 +172,8 @@ void HostVirtualPages::discard(Range range) {
 }
 
 }  // namespace millpond::cpu
+
+void millpond::detail::allow_untouched_memory(size_t bytes) noexcept {
+  // Growth is rounded up to pages.
+  cpu::untouched_allowance = std::min(bytes, cpu::kMostUntouched) + kGiB;
+}

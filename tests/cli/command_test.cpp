@@ -37,6 +37,13 @@ TEST(Command, PrintsItsVersionAndHelp) {
   EXPECT_NE(help.out.find("--limit"), std::string::npos);
 }
 
+TEST(Command, ReplaysOnTheCpuWhatOnlyALargeGpuCouldHold) {
+  const Outcome outcome =
+      run_command("replay trace.csv --device cpu --json", "allocate,a,300000000000,0\n");
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_GE(json::parse(outcome.out)["peak_reserved_bytes"], 300'000'000'000);
+}
+
 TEST(Command, RefusesBadUsage) {
   expect_failure(run_command(""), 2, "a command is required");
   expect_failure(run_command("rerun"), 2, "rerun");
