@@ -9,6 +9,7 @@ may just have clashed over a private name.
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -32,6 +33,13 @@ def list_sources(paths: list[str]) -> set[Path]:
     return {ROOT / name for name in names if name.endswith((".c", ".cpp"))}
 
 
+def sources_in(file: Path) -> list[Path]:
+    """The file itself, or those that it includes if CMake made it for a unity build."""
+    if file.parent.name != "Unity":
+        return [file]
+    return [Path(name) for name in re.findall(r'#include "(.*)"', file.read_text())]
+
+
 def read_commands(builds: list[str]) -> dict[Path, Command]:
     """The first command of each file."""
     commands: dict[Path, Command] = {}
@@ -41,7 +49,8 @@ def read_commands(builds: list[str]) -> dict[Path, Command]:
             # CMake ends each command with -o OBJECT -c SOURCE.
             flags = (word for word in words[1 : words.index("-o")] if not word.startswith("-O"))
             command = Command(entry["directory"], tuple(flags))
-            commands.setdefault(Path(entry["file"]).resolve(), command)
+            for source in sources_in(Path(entry["file"])):
+                commands.setdefault(source.resolve(), command)
     return commands
 
 

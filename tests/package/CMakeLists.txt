@@ -3,6 +3,10 @@ if(MILLPOND_SANITIZE)
   return()
 endif()
 
+# Never built here: it tells clang-tidy how to read the outside programs.
+add_library(consumers OBJECT EXCLUDE_FROM_ALL consumer/main.cpp consumer_c/main.c)
+target_link_libraries(consumers PRIVATE millpond::millpond)
+
 get_target_property(kind millpond TYPE)
 cmake_path(GET CMAKE_COMMAND PARENT_PATH cmake_bin)
 set(environment
