@@ -51,16 +51,16 @@ Output describe(const PlanProblem& problem, const Plan& plan, bool first_fit, do
     const PlanArena& arena = plan.arenas[index];
     const std::string& name = problem.memories[index].name;
     total += arena.size;
-    lower_bound += arena.lower_bound;
+    lower_bound += arena.lower_bound_bytes;
     memories.push_back({{"name", name},
                         {"device", device_name(arena.device)},
                         {"arena_bytes", arena.size},
-                        {"lower_bound_bytes", arena.lower_bound}});
+                        {"lower_bound_bytes", arena.lower_bound_bytes}});
     text << "arena        " << exact_size(arena.size);
     if (!name.empty()) {
       text << " in " << formats::shown(name) << " on " << device_name(arena.device);
     }
-    text << "\nlower bound  " << exact_size(arena.lower_bound) << '\n';
+    text << "\nlower bound  " << exact_size(arena.lower_bound_bytes) << '\n';
   }
   text << "optimal      " << verdict(plan, first_fit) << '\n';
   text << "search       " << std::fixed << std::setprecision(3) << seconds << " s\n";

@@ -253,16 +253,26 @@ MILLPOND_API millpond_error_t millpond_pinned_stats(millpond_pool_stats_t* stats
 MILLPOND_API millpond_error_t millpond_reset_peak_stats(millpond_device_t device) MILLPOND_NOEXCEPT;
 
 /// Gives every page with no live block on it back to the system. Blocks until the work that may
-/// still use freed blocks has ended. Legal only during a capture that has used the pool.
+/// still use freed blocks has ended. Do not call it during a capture that has not used the pool.
 MILLPOND_API millpond_error_t millpond_trim(millpond_device_t device) MILLPOND_NOEXCEPT;
 
 /// Caps `reserved_bytes`, after a trim if the pool holds more. If it still holds more, the result
-/// is `MILLPOND_ERROR_INVALID_STATE` and the old limit stays.
+/// is `MILLPOND_ERROR_INVALID_STATE` and the old limit stays. Blocking and capture are as for
+/// `millpond_trim`.
 MILLPOND_API millpond_error_t millpond_set_memory_limit(millpond_device_t device,
                                                         size_t limit_bytes) MILLPOND_NOEXCEPT;
 
 /// Caps the pinned memory that is kept after it is freed. Any excess is given back as in a trim.
 MILLPOND_API millpond_error_t millpond_set_pinned_cache_limit(size_t limit_bytes) MILLPOND_NOEXCEPT;
+
+// Recording. These calls wait for no device, and are legal during capture.
+
+/// Replaces the file, in whose path "%p" stands for the process id, and records allocations in it
+/// until `millpond_stop_trace` or the exit.
+MILLPOND_API millpond_error_t millpond_start_trace(const char* path) MILLPOND_NOEXCEPT;
+
+/// Blocks until the file is complete, and fails if any of it could not be written.
+MILLPOND_API millpond_error_t millpond_stop_trace(void) MILLPOND_NOEXCEPT;
 
 // Peers and network cards. Without virtual memory, these and the calls for tags and buffers below
 // give `MILLPOND_ERROR_NOT_SUPPORTED`.
@@ -275,13 +285,6 @@ MILLPOND_API millpond_error_t millpond_enable_peer_access(millpond_device_t devi
 /// Makes the pool's pages fit for GPUDirect RDMA, for good; they then never move or sleep. The pool
 /// must have no live block. Blocking and capture are as for `millpond_trim`.
 MILLPOND_API millpond_error_t millpond_enable_rdma(millpond_device_t device) MILLPOND_NOEXCEPT;
-
-/// Replaces the file, in whose path "%p" stands for the process id, and records allocations in it
-/// until `millpond_stop_trace` or the exit. Neither waits for a device; legal during capture.
-MILLPOND_API millpond_error_t millpond_start_trace(const char* path) MILLPOND_NOEXCEPT;
-
-/// Blocks until the file is complete, and fails if any of it could not be written.
-MILLPOND_API millpond_error_t millpond_stop_trace(void) MILLPOND_NOEXCEPT;
 
 // Tags: groups of allocations that can give their memory back, and return at the same addresses.
 
@@ -321,8 +324,8 @@ MILLPOND_API millpond_error_t
 millpond_growable_buffer_create(millpond_growable_buffer_t** buffer, size_t capacity,
                                 millpond_device_t device) MILLPOND_NOEXCEPT;
 
-/// Waits for all work on the device; null does nothing. Legal only during a capture that has used
-/// the pool.
+/// Waits for all work on the device; null does nothing. Do not call it during a capture that has
+/// not used the pool.
 MILLPOND_API void millpond_growable_buffer_destroy(millpond_growable_buffer_t* buffer)
     MILLPOND_NOEXCEPT;
 
@@ -471,7 +474,7 @@ typedef struct millpond_plan_arena_t {
   size_t size;
   size_t alignment;
   /// No arena for these buffers is smaller.
-  size_t lower_bound;
+  size_t lower_bound_bytes;
 } millpond_plan_arena_t;
 
 typedef struct millpond_plan_placement_t {
@@ -523,6 +526,7 @@ MILLPOND_API void millpond_gpu_external_empty_cache(void) MILLPOND_NOEXCEPT;
 #ifdef __cplusplus
 }
 #endif
+#undef MILLPOND_NOEXCEPT
 
 #if defined(CUDA_API_PER_THREAD_DEFAULT_STREAM)
 #include <millpond/detail/c_per_thread_stream.h>

@@ -102,7 +102,7 @@ struct PlanArena {
   /// The largest power of two that divides any of its buffers' alignments.
   size_t alignment = 1;
   /// No arena for these buffers is smaller.
-  size_t lower_bound = 0;
+  size_t lower_bound_bytes = 0;
 };
 
 struct PlanPlacement {

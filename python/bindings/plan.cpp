@@ -94,7 +94,7 @@ PlanProblem read_problem(const Fields& problem) {
 
 PlanArena read_arena(const Fields& arena) {
   return {arena.device("device"), arena.size("size"), arena.size("alignment"),
-          arena.size("lower_bound")};
+          arena.size("lower_bound_bytes")};
 }
 
 PlanPlacement read_placement(const Fields& placement) {
@@ -143,8 +143,8 @@ nb::tuple plan(nb::handle given_problem, nb::handle given_options, nb::handle pr
 
   nb::list arenas;
   for (const PlanArena& arena : found->arenas) {
-    arenas.append(
-        nb::make_tuple(device_name(arena.device), arena.size, arena.alignment, arena.lower_bound));
+    arenas.append(nb::make_tuple(device_name(arena.device), arena.size, arena.alignment,
+                                 arena.lower_bound_bytes));
   }
   nb::list placements;
   for (const PlanPlacement& placement : found->placements) {

@@ -65,7 +65,7 @@ class PlanProblem:
     memories: Sequence[PlanMemory] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class PlanProgress:
     """The state of the search for one memory. `arena_bytes` is 0 until there is a plan."""
 
@@ -77,12 +77,12 @@ class PlanProgress:
 
 @dataclass(slots=True)
 class PlanArena:
-    """What one memory needs. No arena for its buffers is smaller than `lower_bound`."""
+    """What one memory needs. No arena for its buffers is smaller than `lower_bound_bytes`."""
 
     device: str
     size: int
     alignment: int = 1
-    lower_bound: int = 0
+    lower_bound_bytes: int = 0
 
 
 @dataclass(slots=True)
@@ -141,7 +141,14 @@ def plan_memory(
     def goes_on(memory: int, arena_bytes: int, lower_bound_bytes: int, seconds: float) -> bool:
         if progress is None:
             return True
-        answer = progress(PlanProgress(memory, arena_bytes, lower_bound_bytes, seconds))
+        answer = progress(
+            PlanProgress(
+                memory=memory,
+                arena_bytes=arena_bytes,
+                lower_bound_bytes=lower_bound_bytes,
+                seconds=seconds,
+            )
+        )
         return answer is None or bool(answer)
 
     _require(problem, PlanProblem)

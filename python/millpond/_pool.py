@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from millpond import _core, _in_flight
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class DeviceInfo:
     """What a device is and what its pool can do."""
 
@@ -19,7 +19,7 @@ class DeviceInfo:
     """Why it does not, or ""."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class PoolStats:
     """A pool's figures. Reserved bytes are the sum of live, cached, pending and graph bytes."""
 

@@ -19,7 +19,7 @@ _NO_HISTORY = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class SnapshotSummary:
     """What one device did while the history was recorded."""
 
@@ -127,7 +127,13 @@ class _History:
             live += row.block.size if row.action == "allocate" else -row.block.size
             peak = max(peak, live)
         reserved = max(self._reserved_at_end - self._growth, 0) + self._peak_growth
-        return SnapshotSummary(self._device, self._allocations, len(self._earlier), peak, reserved)
+        return SnapshotSummary(
+            device=self._device,
+            allocations=self._allocations,
+            earlier_allocations=len(self._earlier),
+            peak_live_bytes=peak,
+            peak_reserved_bytes=reserved,
+        )
 
     def _add_earlier(self, address: str, size: int, source: Mapping[str, Any]) -> None:
         block = self._new_block(address, size, source)

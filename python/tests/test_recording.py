@@ -89,8 +89,20 @@ def test_a_history_that_begins_mid_run_on_two_devices(tmp_path, protocol):
         source = tmp_path / "snapshot.pickle"
         source.write_bytes(pickle.dumps(snapshot(), protocol))
     assert millpond.convert_snapshot(source, trace) == [
-        millpond.SnapshotSummary("cuda:0", 4, 2, 29 * MIB + 1200, 50 * MIB),
-        millpond.SnapshotSummary("cuda:2", 1, 0, 64, 2 * MIB),
+        millpond.SnapshotSummary(
+            device="cuda:0",
+            allocations=4,
+            earlier_allocations=2,
+            peak_live_bytes=29 * MIB + 1200,
+            peak_reserved_bytes=50 * MIB,
+        ),
+        millpond.SnapshotSummary(
+            device="cuda:2",
+            allocations=1,
+            earlier_allocations=0,
+            peak_live_bytes=64,
+            peak_reserved_bytes=2 * MIB,
+        ),
     ]
     assert trace.read_text().splitlines()[2:] == [
         "allocate,2,700,0,0,cuda:0,",

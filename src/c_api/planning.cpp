@@ -123,7 +123,7 @@ Error make_plan(const PlanProblem& problem, const millpond_plan_options_t* their
   std::transform(made->arenas.begin(), made->arenas.end(), plan->arenas,
                  [](const PlanArena& arena) {
                    return millpond_plan_arena_t{to_c(arena.device), arena.size, arena.alignment,
-                                                arena.lower_bound};
+                                                arena.lower_bound_bytes};
                  });
   std::transform(made->placements.begin(), made->placements.end(), plan->placements,
                  [](const PlanPlacement& placed) {
@@ -141,7 +141,7 @@ Error check_their_plan(const PlanProblem& problem, const millpond_plan_t* theirs
     const Result<Device> device = from_c(arena.device);
     MILLPOND_TRY(device.error());
     plan.arenas.push_back(
-        {*device, arena.size, std::max<size_t>(arena.alignment, 1), arena.lower_bound});
+        {*device, arena.size, std::max<size_t>(arena.alignment, 1), arena.lower_bound_bytes});
   }
   for (const auto& placed :
        Span<millpond_plan_placement_t>(from->placements, from->placement_count)) {

@@ -8,11 +8,6 @@
 namespace millpond::cpu {
 namespace {
 
-/// With no queued work, streams mean nothing; each thread has a lane instead.
-pool::StreamHandle thread_lane() {
-  return static_cast<pool::StreamHandle>(const_cast<void*>(pool::this_thread()));
-}
-
 Error check_ranges(pool::Pool& pool, const Copy& copy) {
   MILLPOND_TRY(check_copy(copy.dst, copy.src, copy.nbytes));
   const auto check = [&](const void* pointer, bool writes) {

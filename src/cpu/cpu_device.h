@@ -13,6 +13,11 @@ Result<pool::Pool*> cpu_pool(DeviceIndex index) noexcept;
 /// The same, or null if it has not been started.
 pool::Pool* started_cpu_pool() noexcept;
 
+/// With no queued work, streams mean nothing; each thread has a lane instead.
+inline pool::StreamHandle thread_lane() {
+  return static_cast<pool::StreamHandle>(const_cast<void*>(pool::this_thread()));
+}
+
 Result<DeviceInfo> cpu_info(DeviceIndex index) noexcept;
 
 /// Never destroyed.

@@ -41,7 +41,7 @@ Plan assemble(const PlanProblem& problem, const plan::Units& all,
     }
     packing.write_offsets(offsets);
     made.arenas.push_back(arena);
-    made.optimal &= arena.size == arena.lower_bound;
+    made.optimal &= arena.size == arena.lower_bound_bytes;
   }
   made.placements.reserve(all.members.size());
   for (size_t buffer = 0; buffer < all.members.size(); ++buffer) {

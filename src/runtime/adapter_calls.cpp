@@ -23,11 +23,6 @@ Error reported(Error error) {
   return error;
 }
 
-// The lane that the CPU allocator gives this thread.
-pool::StreamHandle thread_lane() {
-  return static_cast<pool::StreamHandle>(const_cast<void*>(pool::this_thread()));
-}
-
 // Pools are never destroyed, so each is looked up once.
 using KnownPool = std::atomic<pool::Pool*>;
 constinit KnownPool known_cpu_pool{nullptr};
@@ -135,12 +130,12 @@ Error deallocate_async(void* ptr, int index, Stream stream) noexcept {
 Result<void*> allocate_cpu(size_t nbytes, size_t alignment) noexcept {
   const Result<pool::Pool*> pool = cpu_pool();
   MILLPOND_TRY(pool.error());
-  return (*pool)->allocate(nbytes, alignment, thread_lane());
+  return (*pool)->allocate(nbytes, alignment, cpu::thread_lane());
 }
 
 Error deallocate_cpu(void* ptr) noexcept {
   const Result<pool::Pool*> pool = cpu_pool();
-  return reported(pool.ok() ? (*pool)->deallocate(ptr, thread_lane()) : pool.error());
+  return reported(pool.ok() ? (*pool)->deallocate(ptr, cpu::thread_lane()) : pool.error());
 }
 
 Result<void*> allocate_pinned(size_t nbytes, size_t alignment, WithoutGpu fallback) noexcept {

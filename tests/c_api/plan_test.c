@@ -26,7 +26,7 @@ static void test_plan_and_check(void) {
   buffers[2].lower = 4;
   buffers[2].upper = 5;
   CHECK_OK(solve());
-  CHECK(plan.optimal && arenas[0].size == 200 && arenas[0].lower_bound == 200);
+  CHECK(plan.optimal && arenas[0].size == 200 && arenas[0].lower_bound_bytes == 200);
   CHECK_OK(millpond_check_plan(&problem, &plan));
   placements[0].offset = placements[1].offset;
   CHECK_FAILS(millpond_check_plan(&problem, &plan), INVALID_STATE, "logits");

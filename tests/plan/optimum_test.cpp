@@ -45,7 +45,7 @@ int compare_with_brute_force(uint32_t seed, Features features) {
     }
     const size_t size = plan->arenas[0].size;
     EXPECT_TRUE(plan->optimal);
-    EXPECT_EQ(plan->arenas[0].lower_bound, size);
+    EXPECT_EQ(plan->arenas[0].lower_bound_bytes, size);
 
     // Brute force also vouches for the plan itself, so that nothing rests on the checker.
     PlanProblem pinned = problem;
@@ -59,7 +59,8 @@ int compare_with_brute_force(uint32_t seed, Features features) {
       EXPECT_FALSE(fits_by_brute_force(problem, {size - 1})) << "the planner needs " << size;
       check_capacities(problem, size, options);
     }
-    searched += plan_memory(problem, {.work_budget = 0})->arenas[0].lower_bound < size ? 1 : 0;
+    searched +=
+        plan_memory(problem, {.work_budget = 0})->arenas[0].lower_bound_bytes < size ? 1 : 0;
   }
   return searched;
 }

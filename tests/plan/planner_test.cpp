@@ -37,7 +37,7 @@ TEST(Planner, ReachesTheBoundOnEveryModel) {
       ASSERT_OK(plan.error());
       EXPECT_TRUE(plan->optimal) << entry.path();
       EXPECT_EQ(plan->arenas[0].size,
-                plan_memory(problem, {.work_budget = 0})->arenas[0].lower_bound);
+                plan_memory(problem, {.work_budget = 0})->arenas[0].lower_bound_bytes);
       count += problem.buffers.size() > 50 ? 1U : 0U;
     }
   }
@@ -70,7 +70,7 @@ TEST(Planner, OutOfTimeIsNotAProof) {
   const Result<Plan> plan = plan_memory(problem, {.time_limit_seconds = 0});
   ASSERT_OK(plan.error());
   EXPECT_FALSE(plan->optimal);
-  problem.memories = {{.capacity = plan->arenas[0].lower_bound}};
+  problem.memories = {{.capacity = plan->arenas[0].lower_bound_bytes}};
   EXPECT_EQ(plan_memory(problem, {.time_limit_seconds = 0}).error(), Error::NotFound);
   EXPECT_TRUE(mentions(last_error_message(), "in time"));
 }
