@@ -34,7 +34,7 @@ endif()
 
 add_executable(millpond_cli
   check.cpp device_name.cpp info.cpp main.cpp plan.cpp replay.cpp report.cpp
-  plan/load.cpp plan/output_file.cpp plan/watcher.cpp
+  plan/load.cpp plan/output_file.cpp plan/take_plan.cpp plan/watcher.cpp
   report/address_map.cpp report/covered_bytes.cpp report/page.cpp report/plan_report.cpp
   report/trace_report.cpp ${page_text})
 target_include_directories(millpond_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

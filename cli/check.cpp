@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <utility>
 
 #include "cli/command_error.h"
 #include "cli/commands.h"
+#include "cli/plan/take_plan.h"
 
 namespace millpond::cli {
 namespace {
@@ -16,22 +16,8 @@ Output invalid(const ProblemSource& source, const std::string& cause) {
 Output run_check(const ProblemSource& source) {
   PlanProblem problem = load_problem(source, formats::parse_plan).problem;
   Plan plan;
-  for (const PlanMemory& memory : problem.memories) {
-    plan.arenas.push_back({memory.device});
-  }
-  for (PlanBuffer& buffer : problem.buffers) {
-    if (!buffer.offset || (!buffer.memory && problem.memories.size() > 1)) {
-      return invalid(
-          source, "buffer " + buffer.name + (buffer.offset ? " has no memory" : " has no offset"));
-    }
-    // Left as a pin, a bad offset would make the problem malformed rather than the plan invalid.
-    const size_t offset = *std::exchange(buffer.offset, std::nullopt);
-    const uint32_t memory = buffer.memory.value_or(0);
-    plan.placements.push_back({memory, offset, buffer.size});
-    // The arena stops at the capacity, so that the fault names the buffer which runs past it.
-    const size_t capacity = problem.memories[memory].capacity.value_or(SIZE_MAX);
-    size_t& size = plan.arenas[memory].size;
-    size = std::max(size, std::min(offset + buffer.size, capacity));
+  if (const std::string lack = take_plan(problem, plan); !lack.empty()) {
+    return invalid(source, lack);
   }
 
   const Error error = check_plan(problem, plan);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "cli/command_error.h"
+#include "cli/plan/take_plan.h"
 #include "cli/report/covered_bytes.h"
 #include "cli/report/report.h"
 #include "formats/csv_text.h"
@@ -26,23 +27,11 @@ std::vector<Block> read_names(std::string bytes) {
   return blocks;
 }
 
-// Takes the offsets out of `problem`, where a bad one would be a malformed pin.
 Plan take_valid_plan(PlanProblem& problem) {
   Plan plan;
-  for (const PlanMemory& memory : problem.memories) {
-    plan.arenas.push_back({memory.device});
-  }
-  for (PlanBuffer& buffer : problem.buffers) {
-    if (!buffer.offset || (!buffer.memory && problem.memories.size() > 1)) {
-      throw formats::InputError("this is a problem, not yet a plan: buffer " + buffer.name +
-                                " has no " + (buffer.offset ? "memory" : "offset") +
-                                "; run `millpond plan PROBLEM -o PLAN` first, and report on PLAN");
-    }
-    const PlanPlacement& placed = plan.placements.emplace_back(
-        PlanPlacement{buffer.memory.value_or(0), *buffer.offset, buffer.size});
-    buffer.offset.reset();
-    size_t& size = plan.arenas[placed.memory].size;
-    size = std::max(size, placed.offset + placed.size);
+  if (const std::string lack = take_plan(problem, plan); !lack.empty()) {
+    throw formats::InputError("this is a problem, not yet a plan: " + lack +
+                              "; run `millpond plan PROBLEM -o PLAN` first, and report on PLAN");
   }
   const Error error = check_plan(problem, plan);
   if (error == Error::InvalidState) {
