@@ -18,7 +18,8 @@ struct Event {
   const void* stream = nullptr;
   /// Null, or a name that lasts for ever.
   const char* tag = nullptr;
-  int64_t time_ns = 0;
+  /// In ticks, until `Clock` makes it nanoseconds.
+  int64_t time = 0;
   Source source = kCpu;
 };
 

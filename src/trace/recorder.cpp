@@ -12,6 +12,7 @@
 #include "core/failure.h"
 #include "core/quiet_thread.h"
 #include "core/spin_lock.h"
+#include "trace/clock.h"
 #include "trace/trace_file.h"
 
 namespace millpond {
@@ -23,10 +24,6 @@ namespace {
 
 constexpr size_t kListSize = 1 << 14;
 constexpr std::chrono::milliseconds kLongestDelay{50};
-
-int64_t now_ns() {
-  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
 
 // The list's lines were last read on the writer's core, and the next lock would wait for each.
 void prefetch_for_writing(const void* address) {
@@ -83,7 +80,7 @@ class Recorder {
         flush();
         guard.lock();
       }
-    event.time_ns = now_ns();
+    event.time = Clock::ticks();
     filling_.push_back(event);
     prefetch_for_writing(filling_.data() + std::min(filling_.size() + 8, kListSize));
     if (filling_.size() == kListSize / 2) [[unlikely]] {
@@ -116,7 +113,8 @@ class Recorder {
       return fail(Error::Internal, "cannot start the thread that writes a trace");
     }
     has_thread_ = true;
-    Result<std::unique_ptr<TraceFile>> file = TraceFile::create(with_process_id(path), now_ns());
+    Result<std::unique_ptr<TraceFile>> file =
+        TraceFile::create(with_process_id(path), Clock::now_ns());
     MILLPOND_TRY(file.error());
     // Drops what a thread added after the last stop.
     (void)write_out();
@@ -135,6 +133,7 @@ class Recorder {
       const std::lock_guard guard(list_lock_);
       filling_.swap(writing_);
     }
+    clock_.convert(writing_, {});
     if (file_ == nullptr || has_failed_) {
       return Error::Ok;
     }
@@ -170,6 +169,7 @@ class Recorder {
   alignas(64) std::mutex mutex_;
   std::condition_variable has_work_;
   std::vector<Event> writing_ = empty_list();
+  Clock clock_;
   std::unique_ptr<TraceFile> file_;
   std::atomic<int> descriptor_{-1};
   std::array<char, 512> failure_{};

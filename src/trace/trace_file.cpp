@@ -104,7 +104,7 @@ char* TraceFile::write_row(char* out, const Event& event, const Block& block) {
   } else {
     out = put(out, ",");
   }
-  out = put_field(out, static_cast<uint64_t>(event.time_ns - start_ns_));
+  out = put_field(out, static_cast<uint64_t>(event.time - start_ns_));
   return put(out, *block.ending);
 }
 

@@ -119,6 +119,21 @@ TEST_F(Trace, LosesNothingOfManyThreadsAndKeepsTimeInOrder) {
   EXPECT_EQ(frees, kThreads * kBlocks);
 }
 
+TEST_F(Trace, TimesAreNanosecondsSinceTheStart) {
+  using namespace std::chrono_literals;
+  const auto before = std::chrono::steady_clock::now();
+  ASSERT_EQ(start_trace(path_.c_str()), Error::Ok);
+  std::this_thread::sleep_for(20ms);
+  use_a_block(9);
+  ASSERT_EQ(stop_trace(), Error::Ok);
+  const std::string text = contents(path_);
+  std::smatch time;
+  ASSERT_TRUE(std::regex_search(text, time, std::regex("([0-9]+),cpu")));
+  EXPECT_GT(std::chrono::nanoseconds(std::stol(time[1])), 1ms);
+  EXPECT_LE(std::chrono::nanoseconds(std::stol(time[1])),
+            std::chrono::steady_clock::now() - before);
+}
+
 TEST_F(Trace, MisuseIsAnErrorThatSparesTheRecording) {
   EXPECT_EQ(stop_trace(), Error::InvalidState);
   EXPECT_EQ(start_trace(nullptr), Error::InvalidArgument);
