@@ -95,15 +95,33 @@ const std::string& TraceFile::ending_for(const Event& event) {
   return ending;
 }
 
+TraceFile::Block& TraceFile::add_block(const Event& event) {
+  Blocks::iterator entry;
+  if (spares_.empty()) {
+    entry = live_.try_emplace(event.address).first;
+  } else {
+    spares_.back().key() = event.address;
+    entry = live_.insert(std::move(spares_.back())).position;
+    spares_.pop_back();
+  }
+  Block& block = entry->second;
+  char* const start = block.fields.data();
+  block.length =
+      static_cast<size_t>(put_field(put_field(start, ++allocations_), event.size) - start);
+  block.ending = &ending_for(event);
+  return block;
+}
+
 char* TraceFile::write_row(char* out, const Event& event, const Block& block) {
   out = event.size != 0 ? put(out, "allocate,") : put(out, "free,");
-  out = put_field(put_field(out, block.id), block.size);
-  if (event.stream != nullptr) {
+  // All of it, as a copy of fixed size has no branch.
+  std::copy(block.fields.begin(), block.fields.end(), out);
+  out += block.length;
+  if (event.stream != nullptr && event.stream != std::exchange(last_stream_, event.stream)) {
     const auto next = static_cast<uint32_t>(streams_.size());
-    out = put_field(out, streams_.try_emplace(event.stream, next).first->second);
-  } else {
-    out = put(out, ",");
+    last_stream_number_ = streams_.try_emplace(event.stream, next).first->second;
   }
+  out = event.stream != nullptr ? put_field(out, last_stream_number_) : put(out, ",");
   out = put_field(out, static_cast<uint64_t>(event.time - start_ns_));
   return put(out, *block.ending);
 }
@@ -112,12 +130,10 @@ Error TraceFile::append(std::span<const Event> events) {
   char* out = text_.data();
   for (const Event& event : events) {
     if (event.size != 0) {
-      const Block block{++allocations_, event.size, &ending_for(event)};
-      live_.insert_or_assign(event.address, block);
-      out = write_row(out, event, block);
-    } else if (const auto found = live_.find(event.address); found != live_.end()) {
-      out = write_row(out, event, found->second);
-      live_.erase(found);
+      out = write_row(out, event, add_block(event));
+    } else if (Blocks::node_type freed = live_.extract(event.address)) {
+      out = write_row(out, event, freed.mapped());
+      spares_.push_back(std::move(freed));
     }
     if (out + kLongestRow > text_.data() + text_.size()) {
       MILLPOND_TRY(write({text_.data(), std::exchange(out, text_.data())}));

@@ -2,8 +2,8 @@
 
 #include <millpond/result.h>
 
+#include <array>
 #include <memory>
-#include <memory_resource>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -31,12 +31,16 @@ class TraceFile {
 
  private:
   struct Block {
-    uint64_t id = 0;
-    size_t size = 0;
+    /// The id and the size, as both its rows have them.
+    std::array<char, 48> fields{};
+    size_t length = 0;
     /// The end of both its rows: the device and the tag.
     const std::string* ending = nullptr;
   };
 
+  using Blocks = std::unordered_map<const void*, Block>;
+
+  Block& add_block(const Event& event);
   const std::string& ending_for(const Event& event);
   char* write_row(char* out, const Event& event, const Block& block);
   Error write(std::string_view text);
@@ -45,10 +49,13 @@ class TraceFile {
   std::string path_;
   int64_t start_ns_ = 0;
   uint64_t allocations_ = 0;
-  std::pmr::unsynchronized_pool_resource nodes_;
-  std::pmr::unordered_map<const void*, Block> live_{&nodes_};
+  Blocks live_;
+  /// The entries of freed blocks, which spare later ones the heap.
+  std::vector<Blocks::node_type> spares_;
   std::unordered_map<const void*, uint32_t> streams_;
   std::unordered_map<const char*, std::unordered_map<Source, std::string>> endings_;
+  const void* last_stream_ = nullptr;
+  uint32_t last_stream_number_ = 0;
   const char* last_tag_ = nullptr;
   Source last_source_ = kCpu;
   const std::string* last_ending_ = nullptr;
