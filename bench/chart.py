@@ -35,7 +35,9 @@ def draw_bars(axes: Any, values: dict[str, float], title: str, pattern: str) -> 
 
 
 def draw_uploads(axes: Any, cells: list[dict[str, Any]]) -> None:
-    figures = next((cell["figures"] for cell in cells if cell["suite"] == "copies"), {})
+    figures: dict[str, float] = next(
+        (cell["figures"] for cell in cells if cell["suite"] == "copies"), {}
+    )
     for method, label, colour, line in [
         ("pinned", "cudaMemcpy, pinned", THEIRS, "--"),
         ("pageable", "cudaMemcpy, pageable", THEIRS, "-"),

@@ -124,6 +124,9 @@ def upload_seconds(size: int) -> dict[str, list[float]]:
 
     tensor = torch.randint(0, 1 << 62, (size // 8,))
     assert torch.equal(millpond.torch.upload(tensor), tensor.cuda())
-    ways = {"tensor.cuda()": tensor.cuda, "millpond": lambda: millpond.torch.upload(tensor)}
+    ways: dict[str, Callable[[], object]] = {
+        "tensor.cuda()": tensor.cuda,
+        "millpond": lambda: millpond.torch.upload(tensor),
+    }
     rounds = [{name: _seconds(way) for name, way in ways.items()} for _ in range(5)]
     return {name: [each[name] for each in rounds] for name in ways}
