@@ -21,7 +21,7 @@ void learn(std::atomic<int64_t>& known, int64_t time) {
 
 }  // namespace
 
-StoreChoice::StoreChoice(size_t upload_size) noexcept : large_(upload_size > 2 * kStretch) {
+StoreChoice::StoreChoice(size_t upload_size) noexcept : large_(upload_size > kStretch) {
   if (upload_size > stretch_ends_.size() * kStretch) {
     const unsigned count = large_uploads++;
     timing_ = count < 2 || count % kUploadsPerTiming == 0;
