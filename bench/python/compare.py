@@ -78,7 +78,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parts = [*PROGRAMS, "batch", "upload"]
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--rounds", type=int, default=12, help="timed rounds of each program")
+    parser.add_argument("--rounds", type=int, default=8, help="timed rounds of each program")
     parser.add_argument("--json", type=Path, help="also write the figures to this file")
     options = parser.parse_args()
 
