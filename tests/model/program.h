@@ -122,7 +122,8 @@ class Program {
   size_t serials_ = 0;
   int current_ = 0;
   bool debug_mode_;
-  bool has_tagged_ = false;
+  /// In any program of this process, as a tag's pool outlives the one that made it.
+  static inline bool has_tagged_ = false;
 };
 
 inline Device cuda_device(int index) { return {DeviceType::CUDA, index}; }
