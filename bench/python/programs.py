@@ -28,6 +28,8 @@ def _seeded(seed: int) -> random.Random:
 
 
 def _model(kind: Any, config: Any) -> Any:
+    # It compiles a plan for each new shape, which would hide the allocator's time.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     torch.manual_seed(0)
     with torch.device("cuda"):
         return kind(config)

@@ -14,14 +14,11 @@ def start(allocator: str) -> None:
     os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
     os.environ["PYTORCH_CUDA_ALLOC_CONF"] = f"expandable_segments:{allocator == 'expandable'}"
     import programs  # noqa: F401
-    import torch
 
     import millpond
 
     if allocator == "millpond":
         millpond.torch.install()
-    # It compiles a plan for each new shape, which would hide the allocator's time.
-    torch.backends.cuda.enable_cudnn_sdp(False)
 
 
 def describe() -> str:
