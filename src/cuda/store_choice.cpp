@@ -42,8 +42,9 @@ bool StoreChoice::past_cache(size_t offset) noexcept {
   if (!large_ || (timing_ && stretch < stretch_ends_.size())) {
     return !large_ || stretch < 2;
   }
-  const int64_t cached = cached_time.load(std::memory_order_relaxed);
-  return cached == 0 || past_cache_time.load(std::memory_order_relaxed) * 9 < cached * 8;
+  // Until both have been timed this is false: with a full-size ring the cache is usually faster.
+  return past_cache_time.load(std::memory_order_relaxed) * 9 <
+         cached_time.load(std::memory_order_relaxed) * 8;
 }
 
 }  // namespace millpond::cuda

@@ -89,7 +89,7 @@ TEST_F(CopyBytes, AreExactForHundredsOfTinyTensorsInARow) {
 
 // The first such uploads of a process change their way of writing the ring as they go.
 TEST_F(CopyBytes, AreExactInAnUploadThatIsTimed) {
-  const Bytes source = pattern(140 * kMiB + 77);
+  const Bytes source = pattern(257 * kMiB + 77);
   const Block block(source.size());
   EXPECT_OK(upload(block.data(), source.data(), source.size()));
   EXPECT_TRUE(same_bytes(contents_of(block), source));
