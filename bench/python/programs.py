@@ -35,6 +35,11 @@ def _model(kind: Any, config: Any) -> Any:
         return kind(config)
 
 
+def _inference(run: Round) -> Round:
+    without_gradients: Round = torch.inference_mode()(run)
+    return without_gradients
+
+
 def train(batch: int = 16, lengths: tuple[int, int] = (64, 512), steps: int = 10) -> Round:
     """GPT-2 with AdamW and mixed precision, at a new length in each step."""
     model = _model(GPT2LMHeadModel, GPT2Config()).train()
@@ -62,7 +67,7 @@ def decode() -> Round:
     )
     model = _model(LlamaForCausalLM, config).bfloat16().eval()
 
-    @torch.inference_mode()
+    @_inference
     def run(seed: int) -> list[torch.Tensor]:
         dice, results = _seeded(seed), []
         for _ in range(2):
@@ -81,7 +86,7 @@ def serve() -> Round:
     model = _model(BertModel, BertConfig()).half().eval()
     streams = [torch.cuda.Stream() for _ in range(2)]  # type: ignore[no-untyped-call, unused-ignore]
 
-    @torch.inference_mode()
+    @_inference
     def run(seed: int) -> list[torch.Tensor]:
         dice, results = _seeded(seed), []
         torch.cuda.synchronize()
