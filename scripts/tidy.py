@@ -73,10 +73,11 @@ def find_faults(sources: list[Path], command: Command) -> str:
     return f"{run.stdout}{run.stderr}clang-tidy ended with {run.returncode} on {sources[0]}\n"
 
 
-def split_up(unit: list[Path], faults: str) -> list[list[Path]]:
-    """Sets apart each file that has a fault, or every file if the fault is in a header."""
+def split_up(unit: list[Path], faults: str, is_remainder: bool) -> list[list[Path]]:
+    """Sets apart each file that has a fault; or every file, if the fault is in a header or an
+    earlier split did not help."""
     places = {line.split(":")[0] for line in faults.splitlines() if " error: " in line}
-    blamed = [source for source in unit if str(source) in places] or unit
+    blamed = [source for source in unit if is_remainder or str(source) in places] or unit
     print(f"Checking {len(blamed)} files alone in {unit[0].parent.relative_to(ROOT)}", flush=True)
     rest = [source for source in unit if source not in blamed]
     return ([rest] if rest else []) + [[source] for source in blamed]
@@ -107,7 +108,7 @@ def main(arguments: list[str]) -> int:
             again = []
             for unit, found in zip(units, workers.map(check, units), strict=True):
                 if found and len(unit) > 1:
-                    again += split_up(unit, found)
+                    again += split_up(unit, found, unit not in groups.values())
                 else:
                     faults.append(found)
             units = again
