@@ -49,6 +49,14 @@ Error DeviceFences::inspect(CUstream stream, bool with_id, StreamState& state) {
   return ask_driver(stream, with_id, state);
 }
 
+Result<bool> DeviceFences::is_capturing(CUstream stream) {
+  return on_stream(context_, stream, [&]() -> Result<bool> {
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    MILLPOND_TRY(check(cu_.stream_is_capturing(stream, &status), "cuStreamIsCapturing"));
+    return status != CU_STREAM_CAPTURE_STATUS_NONE;
+  });
+}
+
 Result<Domain> DeviceFences::domain_of(CUstream stream) {
   CUcontext context = context_;
   if (!is_default_stream(stream)) {

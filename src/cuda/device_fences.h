@@ -18,6 +18,7 @@ class DeviceFences final : public pool::Fences {
   Error halt_reason() override { return cuda::halt_reason(); }
 
   Error inspect(CUstream stream, bool with_id, pool::StreamState& state) override;
+  Result<bool> is_capturing(CUstream stream) override;
   Result<pool::Domain> domain_of(CUstream stream) override;
   Result<bool> is_safe_to_record_from_afar(CUstream stream) override;
 
@@ -33,6 +34,7 @@ class DeviceFences final : public pool::Fences {
   Result<std::shared_ptr<pool::CaptureWatch>> watch_capture(CUstream stream) override;
   Result<bool> advance(CUstream stream, pool::CapturePosition& position) override;
   void announce_captures(int change) override;
+  [[nodiscard]] bool has_announced_capture() const override { return announced_ != 0; }
   bool knows_of_capture() override;
 
  private:
@@ -45,7 +47,7 @@ class DeviceFences final : public pool::Fences {
   CUcontext context_;
   /// Held from the check for captures to the device-wide fence.
   alignas(64) std::mutex mutex_;
-  int announced_ = 0;
+  std::atomic<int> announced_{0};
   /// The captures not yet seen to end.
   std::vector<std::shared_ptr<GraphWatch>> watches_;
 };

@@ -36,6 +36,8 @@ struct StreamState {
   bool capturing = false;
   /// The capture has failed, and will make no graph.
   bool doomed = false;
+  /// The key is a framework's name for the stream.
+  bool of_framework = false;
 };
 
 /// Follows one capture and the graphs made from it.
@@ -61,8 +63,13 @@ class Fences {
   [[nodiscard]] virtual const std::atomic<Health>& health() const = 0;
   /// The failure to return once the health is not kGood.
   virtual Error halt_reason() = 0;
+  Error require_health() {
+    return health().load(std::memory_order_relaxed) == Health::kGood ? Error::Ok : halt_reason();
+  }
 
   virtual Error inspect(StreamHandle stream, bool with_id, StreamState& state) = 0;
+  /// Unlike `inspect`, safe while another thread begins a capture on the stream.
+  virtual Result<bool> is_capturing(StreamHandle stream) = 0;
   virtual Result<Domain> domain_of(StreamHandle stream) = 0;
   /// Whether any thread may record on the stream at any time while it is alive and not capturing.
   virtual Result<bool> is_safe_to_record_from_afar(StreamHandle stream) = 0;
@@ -85,6 +92,8 @@ class Fences {
 
   /// Adds to the number of captures that callers have announced.
   virtual void announce_captures(int change) = 0;
+  /// Makes no driver call, and takes no lock.
+  [[nodiscard]] virtual bool has_announced_capture() const { return false; }
   virtual bool knows_of_capture() = 0;
 };
 
@@ -96,6 +105,7 @@ class StreamlessFences : public Fences {
     state.key = reinterpret_cast<uintptr_t>(stream);
     return Error::Ok;
   }
+  Result<bool> is_capturing(StreamHandle /*stream*/) override { return false; }
   Result<Domain> domain_of(StreamHandle /*stream*/) override { return Domain{}; }
   Result<bool> is_safe_to_record_from_afar(StreamHandle /*stream*/) override { return true; }
   Error record(EventHandle event, StreamHandle /*stream*/) override { return record_device(event); }

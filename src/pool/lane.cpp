@@ -26,6 +26,10 @@ Slab* Lane::make_slab(unsigned size_class) {
   return &slabs.create(size_class, range, block.dirty_end > range.start ? block.epoch : 0);
 }
 
+void Lane::put_pending(Range range, Epoch epoch) {
+  heap.insert(FreeBlock::pending(range, epoch), timeline.completed());
+}
+
 void Lane::put_idle(Range range) { heap.insert(FreeBlock::idle(range), timeline.completed()); }
 
 void Lane::give(Heap::Index index, Range part, Lane& to) {

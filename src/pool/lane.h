@@ -8,6 +8,7 @@
 #include "pool/heap.h"
 #include "pool/live_gauge.h"
 #include "pool/seal_policy.h"
+#include "pool/share_policy.h"
 #include "pool/slab_zone.h"
 #include "pool/slabs.h"
 #include "pool/timeline.h"
@@ -110,6 +111,9 @@ struct alignas(64) Lane {
     return block.dirty_end - block.start;
   }
 
+  /// Adds a range that was freed in `epoch`. Uses a reserved node.
+  void put_pending(Range range, Epoch epoch);
+
   /// Adds a range that nothing is using. Uses a reserved node.
   void put_idle(Range range);
 
@@ -142,6 +146,9 @@ struct alignas(64) Lane {
   Role role = Role::kSpare;
   /// The stream is sure to be alive, and any thread may record on it.
   bool recordable = false;
+  /// It holds a framework's frees, which any stream may still be reading. Only a device-wide event
+  /// seals it, and calls on it pass no stream. Written under the pool's mutex too.
+  bool of_framework = false;
   const LaneId id;
   uint16_t announced_captures = 0;
   /// The StreamState of a kStream lane; the key is 0 in any other role.
@@ -169,6 +176,7 @@ struct alignas(64) Lane {
   // Guarded by the pool's mutex instead.
   /// Bytes that other lanes took, which this one will probably want back.
   size_t lost_bytes = 0;
+  SharePolicy share_policy;
   bool was_harvested = false;
   const void* last_thread = nullptr;
   uint64_t sampled_allocations = 0;

@@ -46,7 +46,9 @@ Lane& Lanes::start(Lane::Role role) {
   Lane& lane = *spares_.back();
   spares_.pop_back();
   lane.role = role;
+  lane.of_framework = false;
   lane.lost_bytes = 0;
+  lane.share_policy = {};
   lane.last_thread = nullptr;
   lane.quiet = false;
   lane.heap.forget_top();
@@ -97,12 +99,12 @@ Result<LaneVisit> Lanes::visit(StreamHandle stream, const StreamState& state) {
       remember(state.key, lane);
       return LaneVisit(lane);
     }
-    if (lane.timeline.needs_seal()) {
+    if (lane.timeline.needs_seal() && !lane.of_framework) {
       young_frees_ = std::min(young_frees_ * 8, 1U << 24);
     }
     detach(lane);
   }
-  const Result<Domain> domain = fences_.domain_of(stream);
+  const Result<Domain> domain = state.of_framework ? Domain{} : fences_.domain_of(stream);
   MILLPOND_TRY(domain.error());
   const Result<Lane*> spare = next_spare();
   MILLPOND_TRY(spare.error());
@@ -114,8 +116,9 @@ Result<LaneVisit> Lanes::visit(StreamHandle stream, const StreamState& state) {
   active_.push_back(&lane);
   lane.key = state.key;
   lane.stream_id = state.id;
-  lane.stream = stream;
-  lane.recordable = !fences_.streams_can_die();
+  lane.of_framework = state.of_framework;
+  lane.stream = state.of_framework ? nullptr : stream;
+  lane.recordable = !state.of_framework && !fences_.streams_can_die();
   lane.timeline.set_domain(*domain);
   // No device-wide fence covers a stream of another context, so it must seal every free.
   lane.seal_policy.start(*domain != nullptr ? SealPolicy::kForEver : young_frees_);

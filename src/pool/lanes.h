@@ -56,6 +56,12 @@ class Lanes {
   /// The lane of a stream that is not capturing, made if need be. `state` has its id.
   Result<LaneVisit> visit(StreamHandle stream, const StreamState& state);
 
+  /// Whether the lane for this key serves a stream with another id.
+  [[nodiscard]] bool has_passed_on(const StreamState& state) const {
+    const auto found = by_key_.find(state.key);
+    return found != by_key_.end() && found->second->stream_id != state.id;
+  }
+
   Result<Lane*> make_graph_lane();
 
   /// Recycles an empty, idle lane, whose lock the caller holds.

@@ -151,10 +151,36 @@ void Ledger::return_slot(Slab& slab, uint64_t slot) {
   owner->slabs.put_slot(slab, slot, 0, owner->timeline.completed());
 }
 
+// No use is ever declared on a framework's lane, so a point there is the free itself.
+bool Ledger::return_to_framework(const Record& record) {
+  const std::vector<FencePoint>& points = record.hold.points();
+  if (points.size() != 1 || !points.front().lane->of_framework || record.awaited ||
+      record.hold.waits_for_graphs() || record.has_living_home()) {
+    return false;
+  }
+  const auto [lane, epoch] = points.front();
+  const std::lock_guard guard(lane->lock);
+  lane->heap.reserve(record.parts.size() + 1);
+  if (record.slab != nullptr) {
+    if (!state_.labels.get(record.slab->start).is(Label::kSlab, lane->id)) {
+      return false;
+    }
+    lane->slabs.put_slot(*record.slab, record.slot, epoch, lane->timeline.completed());
+  }
+  for (const Range part : record.parts) {
+    lane->put_pending(part, epoch);
+  }
+  return true;
+}
+
 void Ledger::settle() {
   for (auto entry = freed_.begin(); entry != freed_.end();) {
     Record& record = entry->second;
     record.hold.prune();
+    if (return_to_framework(record)) {
+      entry = freed_.erase(entry);
+      continue;
+    }
     if (!record.hold.points().empty() || record.hold.waits_for_graphs(record.home.get()) ||
         (record.has_living_home() && record.parts.empty())) {
       ++entry;

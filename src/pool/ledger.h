@@ -55,7 +55,8 @@ class Ledger {
   void free_on(Address address, Lane& lane);
   void free_in_capture(Address address, const CaptureSite& site);
 
-  /// Gives back each freed block whose hold has ended. Makes no driver call, debug mode aside.
+  /// Gives back each freed block whose hold has ended; a framework's block goes back to its own
+  /// stream once its declared uses have. Makes no driver call, debug mode aside.
   void settle();
 
   /// Takes the blocks that are pending up to `epoch` out of a locked lane, before a wait for them.
@@ -85,6 +86,7 @@ class Ledger {
 
   static void make_room(Record& record);
   static void put_parts(const Record& record, Lane& lane);
+  bool return_to_framework(const Record& record);
   void close(Live::iterator entry, bool placed);
 
   State& state_;

@@ -9,6 +9,7 @@ namespace millpond::pool {
 namespace {
 
 using Effort = Reclaimer::Effort;
+using Reach = Reclaimer::Reach;
 
 /// Once the quarantine holds more than this, and more than was ever live, memory counts as short.
 constexpr size_t kQuarantineAllowance = kGiB;
@@ -23,6 +24,7 @@ Result<Address> MissPath::serve(Request& request, PoolLock& lock) {
   const ProfilerRange profiled("find memory");
   MILLPOND_TRY(state_.require_awake());
   request.lane->last_thread = this_thread();
+  request.lane->share_policy.note_need(request.lane->account.live() + request.size);
   Result<Address> result = without_waiting(request, lock);
   if (is_settled(result) || is_hopeless(request)) {
     return result;
@@ -63,17 +65,56 @@ bool MissPath::is_hopeless(const Request& request) const {
 
 // Slots and records that were freed on the requester's own stream wait for its events too.
 void MissPath::catch_up(Request& request) {
-  if (request.stream == nullptr) {
+  Lane& lane = *request.lane;
+  if (request.stream == nullptr && !lane.of_framework) {
     return;
   }
-  Lane& lane = *request.lane;
   std::unique_lock guard(lane.lock);
-  if (!lane.strays.empty() || !ledger_.freed().empty()) {
-    (void)lane.timeline.seal(request.stream);
+  if (!lane.strays.empty() || !ledger_.freed().empty() || lane.of_framework) {
+    if (request.stream != nullptr) {
+      (void)lane.timeline.seal(request.stream);
+    }
     lane.timeline.poll();
     guard.unlock();
     reclaimer_.return_strays(lane);
   }
+}
+
+// A framework's stream needs no event to reuse its own blocks, so a lone one seldom records any.
+bool MissPath::could_gain_by_a_fence(const Lane& taker) const {
+  const std::vector<Lane*>& lanes = state_.lanes.active();
+  return std::any_of(lanes.begin(), lanes.end(), [&](Lane* lane) {
+    const std::lock_guard guard(lane->lock);
+    if (lane->role == Lane::Role::kQuarantine) {
+      return lane->unfenced_bytes != 0;
+    }
+    return lane->of_framework &&
+           (!lane->strays.empty() ||
+            (lane != &taker && (lane->heap.bytes() != 0 || lane->role == Lane::Role::kDetached)));
+  });
+}
+
+// A device-wide event would break a capture that nobody announced. So it is recorded only for a
+// request that is about to go to the driver, as the framework's own would have gone to cudaMalloc.
+Result<Address> MissPath::for_framework(Request& request) {
+  reclaimer_.collect(request.lane, Effort::kLight, Reach::kNone);
+  const Placer::Outlook outlook = placer_.place_without_driver(request);
+  if (outlook.address != 0) {
+    return outlook.address;
+  }
+  // Moving its own pages takes nothing from others, unless they have what this stream once had.
+  if ((!outlook.needs_only_a_view || request.lane->lost_bytes != 0) &&
+      could_gain_by_a_fence(*request.lane)) {
+    reclaimer_.fence_device();
+    const bool is_idle = reclaimer_.has_device_caught_up();
+    state_.shares_apply |= !is_idle;
+    catch_up(request);
+    reclaimer_.collect(request.lane, Effort::kLight, is_idle ? Reach::kAll : Reach::kUncontested);
+  } else if (state_.views.has_retired()) {
+    reclaimer_.fence_device();
+    reclaimer_.refresh();
+  }
+  return placer_.place(request);
 }
 
 bool MissPath::quarantine_is_too_large(bool unfenced_only) const {
@@ -91,10 +132,13 @@ Result<Address> MissPath::without_waiting(Request& request, PoolLock& lock) {
     return address;
   }
   const bool has_stream = request.lane != &state_.lanes.shared();
-  if (!has_stream || quarantine_is_too_large(true)) {
-    reclaimer_.fence_quarantine();
+  if (!has_stream || (!request.lane->of_framework && quarantine_is_too_large(true))) {
+    reclaimer_.fence_device();
   }
   catch_up(request);
+  if (request.lane->of_framework) {
+    return for_framework(request);
+  }
   reclaimer_.collect(request.lane, Effort::kLight);
   if (!has_stream && quarantine_is_too_large(false)) {
     // The host is far ahead of the device. cudaFree would have made it wait long before.

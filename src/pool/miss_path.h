@@ -18,11 +18,13 @@ class MissPath {
 
  private:
   Result<Address> without_waiting(Request& request, PoolLock& lock);
+  Result<Address> for_framework(Request& request);
   Result<Address> from_every_lane(Request& request, PoolLock& lock);
   Result<Address> behind_streams(Request& request, PoolLock& lock);
   Result<Address> behind_declared_uses(Request& request, PoolLock& lock);
   Result<Address> after_device(Request& request, PoolLock& lock);
 
+  [[nodiscard]] bool could_gain_by_a_fence(const Lane& taker) const;
   void catch_up(Request& request);
   [[nodiscard]] bool quarantine_is_too_large(bool unfenced_only) const;
   [[nodiscard]] bool has_pending_memory(const Request& request) const;

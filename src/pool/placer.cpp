@@ -44,6 +44,16 @@ bool Placer::can_use_view(const Request& request) const {
   return state_.moves_pages() && !wants_slot(request) && !request.views_refused;
 }
 
+size_t Placer::share_left(const Lane& lane) const {
+  return lane.of_framework && state_.shares_apply
+             ? lane.share_policy.room(lane.account.live() + lane.heap.bytes())
+             : SIZE_MAX;
+}
+
+bool Placer::is_past_its_share(const Request& request) const {
+  return share_left(*request.lane) < request.size && can_use_view(request) && !request.frugal;
+}
+
 void Placer::record(Request& request, Address address, size_t size, Ledger::Live::node_type entry) {
   Record& record = entry.mapped();
   record.size = size;
@@ -55,16 +65,23 @@ void Placer::record(Request& request, Address address, size_t size, Ledger::Live
 }
 
 // Gives a stream the idle memory that follows its new block, so that its next calls hit.
-void Placer::stock(Lane& lane, Address from) {
+void Placer::stock(Lane& lane, Range block) {
+  const Address from = block.end;
   Lane& shared = state_.lanes.shared();
   const Heap::Index index = shared.heap.starting_at(from);
   if (lane.role != Lane::Role::kStream || index == Heap::kNone) {
     return;
   }
-  const size_t wanted =
-      from < lane.slab_zone.end
-          ? kGranule / 2
-          : round_up(std::max({kGranule, lane.lost_bytes, lane.account.live()}), kCell);
+  size_t wanted = kGranule / 2;
+  if (from >= lane.slab_zone.end) {
+    wanted = round_up(std::max({kGranule, lane.lost_bytes, lane.account.live()}), kCell);
+    const size_t room = round_down(excess(share_left(lane), block.size()), kCell);
+    // A sliver would only be left behind, between this block and the next.
+    if (room < wanted / 2) {
+      return;
+    }
+    wanted = std::min(wanted, room);
+  }
   const Range part = shared.heap[index].overlap({from, from + wanted});
   shared.heap.cut(index, part);
   lane.put_idle(part);
@@ -95,7 +112,7 @@ Address Placer::commit(Request& request, Window window) {
   state_.lanes.shared().heap.reserve(2);
   lane.slabs.reserve();
   holes_.claim(parts_);
-  stock(lane, range.end);
+  stock(lane, range);
   if (wants_slot(request)) {
     return lane.allocate_slot(
         lane.slabs.create(size_class_of(request.size), range, lane.timeline.newest()));
@@ -124,7 +141,30 @@ Address Placer::take_from(const Sources& sources, Request& request) {
 }
 
 Address Placer::take_cached(Request& request) {
-  return take_from(Sources(request, state_.lanes.shared()), request);
+  const Sources sources(request, state_.lanes.shared());
+  return is_past_its_share(request) ? 0 : take_from(sources, request);
+}
+
+// Never growth.
+Placer::Decision Placer::decide_within_lane(Request& request) {
+  const Shape shape = shape_of(request);
+  holes_.gather({&request.lane, 1}, std::min(shape.size, kGranule));
+  if (const std::optional<Range> place = holes_.best_fit(shape)) {
+    parts_.assign(1, *place);
+    return {.address = commit(request, {nullptr, place->start})};
+  }
+  if (const Window window = state_.views.find(holes_, shape, parts_); window.view != nullptr) {
+    return {.address = commit(request, window)};
+  }
+  return {.make_view = state_.views.plan(holes_, shape.padded_size(), runs_) == 0};
+}
+
+Placer::Outlook Placer::place_without_driver(Request& request) {
+  if (state_.options.debug != DebugMode::kOff) {
+    return {};
+  }
+  const Decision decision = decide(request);
+  return {decision.address, decision.make_view};
 }
 
 Placer::Decision Placer::decide(Request& request) {
@@ -132,6 +172,11 @@ Placer::Decision Placer::decide(Request& request) {
   const Shape shape = shape_of(request);
   if (const Address address = shape.is_slab ? take_from(sources, request) : 0; address != 0) {
     return {.address = address};
+  }
+  if (is_past_its_share(request) && state_.lanes.shared().heap.bytes() != 0) {
+    if (const Decision own = decide_within_lane(request); own.address != 0 || own.make_view) {
+      return own;
+    }
   }
   const size_t room = room_for(request);
   if (const Range gap = shape.is_slab && room != 0 ? state_.backing.slab_zone_gap() : Range{};

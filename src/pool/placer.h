@@ -39,6 +39,14 @@ class Placer {
   /// The block, if one lane has room for it as it stands; otherwise 0.
   Address take_cached(Request& request);
 
+  struct Outlook {
+    Address address = 0;
+    bool needs_only_a_view = false;
+  };
+
+  /// The block, if `place` would need neither growth nor a new view; otherwise which it would.
+  Outlook place_without_driver(Request& request);
+
   /// The block, or 0 if there is no room.
   Result<Address> place(Request& request);
 
@@ -71,12 +79,16 @@ class Placer {
   static Shape shape_of(const Request& request);
   [[nodiscard]] size_t room_for(const Request& request) const;
   [[nodiscard]] bool can_use_view(const Request& request) const;
+  // The lane is locked for these two.
+  [[nodiscard]] size_t share_left(const Lane& lane) const;
+  [[nodiscard]] bool is_past_its_share(const Request& request) const;
 
   Address take_from(const Sources& sources, Request& request);
   Decision decide(Request& request);
+  Decision decide_within_lane(Request& request);
   Error carry_out(const Decision& decision, Request& request);
   Address commit(Request& request, Window window);
-  void stock(Lane& lane, Address from);
+  void stock(Lane& lane, Range block);
   Result<Address> place_guarded(Request& request);
   void record(Request& request, Address address, size_t size, Ledger::Live::node_type entry);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <millpond/detail/framework_calls.h>
 #include <millpond/pool.h>
 
 #include <functional>
@@ -12,6 +13,8 @@
 #include "trace/recorder.h"
 
 namespace millpond::pool {
+
+using millpond::detail::FrameworkStream;
 
 class Pool;
 
@@ -35,7 +38,8 @@ class Pool {
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
 
-  /// `on` is nothing for a call with no stream, a raw handle, or a bound stream's lane.
+  /// `on` is nothing for a call with no stream, a raw handle, a bound stream's lane, or a
+  /// framework's stream, which for a free comes with whether it may be capturing.
   template <typename... On>
   [[gnu::always_inline]] Result<void*> allocate(size_t size, size_t alignment,
                                                 On&&... on) noexcept {
@@ -51,6 +55,8 @@ class Pool {
     }
     return put(pointer, on...);
   }
+  /// Null unless the stream's own lane has room.
+  void* reuse(size_t size, size_t alignment, const FrameworkStream& stream) noexcept;
   Error declare_use(void* pointer, StreamHandle stream) noexcept;
 
   /// The lane stays valid until `unbind`.
@@ -92,6 +98,7 @@ class Pool {
 
   /// Whether `pointer` could be one of this pool's live blocks, and no other pool's.
   bool may_own(const void* pointer) noexcept;
+  [[nodiscard]] Fences& fences() const { return state_.fences; }
   [[nodiscard]] Device device() const { return state_.options.device; }
   [[nodiscard]] bool uses_virtual_memory() const {
     return state_.backing.virtual_pages() != nullptr;
@@ -112,12 +119,17 @@ class Pool {
   Result<void*> take(size_t size, size_t alignment) noexcept;
   Result<void*> take(size_t size, size_t alignment, StreamHandle stream) noexcept;
   Result<void*> take(size_t size, size_t alignment, Lane& lane) noexcept;
+  Result<void*> take(size_t size, size_t alignment, const FrameworkStream& stream) noexcept;
   Error put(void* pointer) noexcept;
   Error put(void* pointer, StreamHandle stream) noexcept;
   Error put(void* pointer, Lane& lane) noexcept;
+  Error put(void* pointer, const FrameworkStream& stream, bool may_be_capturing) noexcept;
 
   static StreamHandle stream_of(StreamHandle stream = nullptr) { return stream; }
   static StreamHandle stream_of(const Lane& lane) { return lane.stream; }
+  static StreamHandle stream_of(const FrameworkStream& stream, bool /*capturing*/ = false) {
+    return stream.handle;
+  }
   template <typename... On>
   [[gnu::noinline]] Result<void*> take_and_record(size_t size, size_t alignment,
                                                   On&... on) noexcept {
@@ -132,14 +144,22 @@ class Pool {
   bool try_deallocate(Lane& lane, Address address, StreamHandle stream) noexcept;
   void seal_if_still_its_stream(Lane& lane, StreamHandle stream) noexcept;
 
-  Result<void*> allocate_slowly(size_t size, size_t alignment, StreamHandle stream) noexcept;
-  Result<Address> serve(size_t size, size_t alignment, StreamHandle stream);
+  Address try_allocate(size_t size, size_t alignment, const FrameworkStream& stream) noexcept;
+  Error free_for_framework(Address address, const FrameworkStream& stream, bool may_be_capturing);
+
+  // `named` is the stream as a framework names it; otherwise the driver is asked.
+  Result<void*> allocate_slowly(size_t size, size_t alignment, StreamHandle stream,
+                                const StreamState* named = nullptr) noexcept;
+  Result<Address> serve(size_t size, size_t alignment, StreamHandle stream,
+                        const StreamState* named);
   Result<LaneVisit> visit(StreamHandle stream, const StreamState& seen);
   bool handler_wants_retry(size_t size, uint32_t retries, PoolLock& lock);
-  Result<void*> allocate_tagged(size_t size, size_t alignment, StreamHandle stream) noexcept;
+  Result<void*> allocate_tagged(size_t size, size_t alignment, StreamHandle stream,
+                                const StreamState* named) noexcept;
 
   Error deallocate_slowly(Address address, StreamHandle stream) noexcept;
   Error free_on_stream(Address address, StreamHandle stream, bool& may_quarantine);
+  Error free_in_capture(Address address, StreamHandle stream, const StreamState& seen);
   Error free_on_lane(Address address, Lane& lane, StreamHandle stream);
   bool free_by_label(Address address, Lane& lane, StreamHandle stream);
   Error free_by_record(Address address, Lane& lane, StreamHandle stream);
@@ -182,7 +202,7 @@ class Pool {
   Error trim_own(PoolLock& lock);
   Error trim_all(PoolLock& lock);
   /// Gives up idle pages of the main pool, without waiting, before something else grows by `size`.
-  void give_way(size_t size, PoolLock& lock);
+  void give_way(size_t size, bool may_fence, PoolLock& lock);
   [[nodiscard]] bool could_fit(size_t size) const;
   /// Whether trimming the device's other pools for a request of `size` gave anything back.
   bool trim_others(const Pool* except, size_t size, PoolLock& lock);

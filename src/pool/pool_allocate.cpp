@@ -68,19 +68,20 @@ Result<LaneVisit> Pool::visit(StreamHandle stream, const StreamState& seen) {
   return state_.lanes.visit(stream, seen);
 }
 
-Result<Address> Pool::serve(size_t size, size_t alignment, StreamHandle stream) {
+Result<Address> Pool::serve(size_t size, size_t alignment, StreamHandle stream,
+                            const StreamState* named) {
   Request request{.size = size, .alignment = alignment, .lane = &state_.lanes.shared()};
   if (stream == nullptr) {
     PoolLock lock(state_.mutex);
     if (state_.quarantine_is_crowded.exchange(false, std::memory_order_relaxed)) {
-      reclaimer_.fence_quarantine();
+      reclaimer_.fence_device();
       reclaimer_.refresh();
     }
     return miss_path_.serve(request, lock);
   }
 
-  StreamState seen;
-  MILLPOND_TRY(state_.fences.inspect(stream, true, seen));
+  StreamState seen = named != nullptr ? *named : StreamState{};
+  MILLPOND_TRY(named != nullptr ? Error::Ok : state_.fences.inspect(stream, true, seen));
   if (seen.doomed) {
     return fail(Error::InvalidState, "the stream's capture has already failed; end it first");
   }
@@ -95,7 +96,8 @@ Result<Address> Pool::serve(size_t size, size_t alignment, StreamHandle stream) 
   const Result<LaneVisit> lane = visit(stream, seen);
   MILLPOND_TRY(lane.error());
   request.lane = &**lane;
-  request.stream = stream;
+  // A wait on the stream would not do: one name of a framework's may stand for several.
+  request.stream = seen.of_framework ? nullptr : stream;
   PoolLock lock(state_.mutex);
   return miss_path_.serve(request, lock);
 }
@@ -119,13 +121,14 @@ bool Pool::handler_wants_retry(size_t size, uint32_t retries, PoolLock& lock) {
   return retry;
 }
 
-Result<void*> Pool::allocate_slowly(size_t size, size_t alignment, StreamHandle stream) noexcept {
+Result<void*> Pool::allocate_slowly(size_t size, size_t alignment, StreamHandle stream,
+                                    const StreamState* named) noexcept {
   if (!std::has_single_bit(alignment) || alignment > kMaxAlignment) {
     return fail(Error::InvalidArgument, "alignment %zu is not a power of two up to 2 MiB",
                 alignment);
   }
   if (current_tag() != nullptr && root_ == this && uses_virtual_memory()) {
-    return allocate_tagged(size, alignment, stream);
+    return allocate_tagged(size, alignment, stream, named);
   }
   bool others_were_trimmed = false;
   for (uint32_t retries = 0;;) {
@@ -138,8 +141,9 @@ Result<void*> Pool::allocate_slowly(size_t size, size_t alignment, StreamHandle 
     Result<Address> block = Address{0};
     if (size <= kMaxBlock) {
       const bool exact = state_.options.debug != DebugMode::kOff || alignment > kCell;
-      block = catch_host_exhaustion(
-          [&] { return serve(exact ? size : round_up(size, alignment), alignment, stream); });
+      block = catch_host_exhaustion([&] {
+        return serve(exact ? size : round_up(size, alignment), alignment, stream, named);
+      });
     }
     if (block.ok() && *block != 0) {
       return to_pointer(*block);

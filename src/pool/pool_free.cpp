@@ -143,7 +143,7 @@ Error Pool::free_by_record(Address address, Lane& lane, StreamHandle stream) {
   if (state_.options.debug != DebugMode::kOff) {
     // Waiting here puts the report of an overrun at the free of the guilty block.
     if (stream == nullptr) {
-      reclaimer_.fence_quarantine();
+      reclaimer_.fence_device();
     }
     points.push_back(here);
     for (const FencePoint point : points) {
@@ -172,6 +172,17 @@ Error Pool::put(void* pointer) noexcept {
       [&] { return free_on_lane(to_address(pointer), state_.lanes.quarantine(), nullptr); });
 }
 
+Error Pool::free_in_capture(Address address, StreamHandle stream, const StreamState& seen) {
+  const PoolLock lock(state_.mutex);
+  if (ledger_.track(address) == nullptr) {
+    return not_live(address, "free");
+  }
+  const Result<CaptureSite> site = graphs_.enter(stream, seen.key);
+  MILLPOND_TRY(site.error());
+  ledger_.free_in_capture(address, *site);
+  return Error::Ok;
+}
+
 Error Pool::free_on_stream(Address address, StreamHandle stream, bool& may_quarantine) {
   StreamState seen;
   MILLPOND_TRY(state_.fences.inspect(stream, true, seen));
@@ -180,14 +191,7 @@ Error Pool::free_on_stream(Address address, StreamHandle stream, bool& may_quara
     return Error::InvalidState;
   }
   if (seen.capturing) {
-    const PoolLock lock(state_.mutex);
-    if (ledger_.track(address) == nullptr) {
-      return not_live(address, "free");
-    }
-    const Result<CaptureSite> site = graphs_.enter(stream, seen.key);
-    MILLPOND_TRY(site.error());
-    ledger_.free_in_capture(address, *site);
-    return Error::Ok;
+    return free_in_capture(address, stream, seen);
   }
   const Result<LaneVisit> lane = visit(stream, seen);
   MILLPOND_TRY(lane.error());
@@ -243,7 +247,7 @@ Error Pool::declare_use(void* pointer, StreamHandle stream) noexcept {
       record->hold.add({&lane, lane.timeline.stamp()});
       // If this fails the point stays unsealed, which only delays the block's reuse.
       if (!lane.recordable) {
-        (void)lane.timeline.seal(stream);
+        (void)lane.timeline.seal(stream, Timeline::kManyMarks);
       }
     } else if (!seen.doomed) {
       const Result<CaptureSite> site = graphs_.enter(stream, seen.key);

@@ -15,11 +15,14 @@ size_t Pool::device_live_bytes() const {
   return root_->state_.lanes.live_bytes() + root_->state_.gauge.outside();
 }
 
-void Pool::give_way(size_t size, PoolLock& lock) {
+void Pool::give_way(size_t size, bool may_fence, PoolLock& lock) {
   const size_t peak = std::max(state_.gauge.peak_with_outside(), device_live_bytes() + size);
   const size_t surplus = excess(state_.commons.reserved.bytes() + size, peak);
   const size_t idle = excess(state_.backing.reserved(), state_.lanes.live_bytes());
   if (std::min(surplus, idle) > std::max(peak / kSlack, kMinPool) && !state_.commons.pages_stay) {
+    if (may_fence) {
+      reclaimer_.fence_device();
+    }
     reclaimer_.collect(nullptr, Reclaimer::Effort::kLight);
     (void)reclaimer_.release_idle_pages(lock, std::min(surplus, size + peak / kSlack));
   }
@@ -51,7 +54,7 @@ Error Pool::with_room(PoolLock& lock, const std::function<size_t()>& size,
     }
     return size() <= state_.room() ? attempt() : Error::MemoryAllocationFailed;
   };
-  root_->give_way(size(), lock);
+  root_->give_way(size(), false, lock);
   for (uint32_t retries = 0;; ++retries) {
     Error error = try_once();
     if (error == Error::MemoryAllocationFailed && trim_others(nullptr, size(), lock)) {

@@ -94,6 +94,10 @@ Error Pool::trim_own(PoolLock& lock) {
   MILLPOND_TRY(reclaimer_.quiesce(lock));
   reclaimer_.collect(nullptr, Reclaimer::Effort::kThorough);
   state_.views.forget_history();
+  state_.shares_apply = false;
+  for (Lane* lane : state_.lanes.active()) {
+    lane->share_policy = {};
+  }
   MILLPOND_TRY(reap_regions());
   return reclaimer_.release_idle_pages(lock);
 }

@@ -57,17 +57,18 @@ Error Pool::recount_after(Error outcome) noexcept {
   return outcome;
 }
 
-Result<void*> Pool::allocate_tagged(size_t size, size_t alignment, StreamHandle stream) noexcept {
+Result<void*> Pool::allocate_tagged(size_t size, size_t alignment, StreamHandle stream,
+                                    const StreamState* named) noexcept {
   const Result<Pool*> found = locked([&](PoolLock& lock) {
     const Result<Pool*> pool = pool_for_this_thread();
     if (pool.ok() && size <= kMaxBlock &&
         size > excess((*pool)->state_.reserved.bytes(), (*pool)->live_bytes())) {
-      give_way(size, lock);
+      give_way(size, stream == nullptr || named != nullptr, lock);
     }
     return pool;
   });
   MILLPOND_TRY(found.error());
-  const Result<void*> block = (*found)->allocate_slowly(size, alignment, stream);
+  const Result<void*> block = (*found)->allocate_slowly(size, alignment, stream, named);
   (void)(*found)->recount_after(Error::Ok);
   return block;
 }

@@ -73,7 +73,7 @@ void Reclaimer::return_strays(Lane& lane) {
   forget_returned();
 }
 
-void Reclaimer::harvest(Lane& lane, Effort effort) {
+bool Reclaimer::harvest(Lane& lane, Effort effort) {
   Lane& shared = state_.lanes.shared();
   const std::scoped_lock both(lane.lock, shared.lock);
   const Epoch completed = lane.timeline.completed();
@@ -98,7 +98,8 @@ void Reclaimer::harvest(Lane& lane, Effort effort) {
       lane.give(index, idle, shared);
     }
   });
-  if (lane.heap.bytes() != before) {
+  const bool took = lane.heap.bytes() != before;
+  if (took) {
     lane.lost_bytes = std::max(lane.lost_bytes, before - lane.heap.bytes());
     lane.was_harvested = serves_stream;
     lane.heap.forget_top();
@@ -111,11 +112,17 @@ void Reclaimer::harvest(Lane& lane, Effort effort) {
       lane.visitors.load() == 0) {
     state_.lanes.retire(lane);
   }
+  return took;
 }
 
-void Reclaimer::collect(const Lane* taker, Effort effort) {
+void Reclaimer::collect(const Lane* taker, Effort effort, Reach reach) {
   graphs_.release_unused();
   choose_lanes(taker, effort);
+  std::erase_if(chosen_, [&](const Lane* lane) {
+    return lane->of_framework && lane->role == Lane::Role::kStream &&
+           (reach == Reach::kNone ||
+            (reach == Reach::kUncontested && lane->share_policy.is_contested()));
+  });
   for (Lane* lane : chosen_) {
     std::unique_lock guard(lane->lock);
     lane->seal_from_afar();
@@ -128,7 +135,9 @@ void Reclaimer::collect(const Lane* taker, Effort effort) {
   ledger_.settle();
   try {
     for (Lane* lane : chosen_) {
-      harvest(*lane, effort);
+      if (harvest(*lane, effort) && reach == Reach::kUncontested) {
+        lane->share_policy.note_loss();
+      }
     }
   } catch (const std::bad_alloc&) {
     state_.lanes.prune();
@@ -154,13 +163,49 @@ void Reclaimer::refresh() {
   ledger_.settle();
 }
 
-void Reclaimer::fence_quarantine() {
+bool Reclaimer::has_unfenced_frees() const {
+  const std::vector<Lane*>& lanes = state_.lanes.active();
+  return std::any_of(lanes.begin(), lanes.end(), [&](Lane* lane) {
+    if (!lane->of_framework && lane->role != Lane::Role::kQuarantine) {
+      return false;
+    }
+    const std::lock_guard guard(lane->lock);
+    return lane->timeline.needs_seal();
+  });
+}
+
+// The epochs end before the event is recorded, so that it covers every free in them.
+void Reclaimer::fence_device() {
+  if (!has_unfenced_frees() || state_.fences.knows_of_capture()) {
+    return;
+  }
+  closed_.clear();
+  for (Lane* lane : state_.lanes.active()) {
+    if (lane->of_framework) {
+      const std::lock_guard guard(lane->lock);
+      closed_.push_back({lane, lane->timeline.close()});
+    }
+  }
+  Lane& quarantine = state_.lanes.quarantine();
+  std::unique_lock guard(quarantine.lock);
+  const Epoch epoch = quarantine.timeline.stamp();
+  if (quarantine.timeline.seal(nullptr) != Error::Ok) {
+    return;
+  }
+  quarantine.unfenced_bytes = 0;
+  const Event event = quarantine.timeline.event_for(epoch);
+  guard.unlock();
+  for (const FencePoint point : closed_) {
+    const std::lock_guard each(point.lane->lock);
+    point.lane->timeline.seal_with(event, point.epoch);
+  }
+}
+
+bool Reclaimer::has_device_caught_up() {
   Lane& quarantine = state_.lanes.quarantine();
   const std::lock_guard guard(quarantine.lock);
-  if (quarantine.timeline.needs_seal() && !state_.fences.knows_of_capture() &&
-      quarantine.timeline.seal(nullptr) == Error::Ok) {
-    quarantine.unfenced_bytes = 0;
-  }
+  quarantine.timeline.poll();
+  return quarantine.timeline.completed() == quarantine.timeline.sealed();
 }
 
 bool Reclaimer::wait_for(FencePoint point, PoolLock& lock) {

@@ -18,11 +18,19 @@ class Reclaimer {
     kThorough,
   };
 
+  /// Which of the frameworks' streams a collection takes from.
+  enum class Reach : uint8_t {
+    kNone,
+    /// For a busy device: those that have not lost memory this way too often.
+    kUncontested,
+    kAll,
+  };
+
   Reclaimer(State& state, Guards& guards, Graphs& graphs, Ledger& ledger)
       : state_(state), guards_(guards), graphs_(graphs), ledger_(ledger) {}
 
   /// Moves what is idle in every lane but `taker` to the shared lane. Does not wait for the device.
-  void collect(const Lane* taker, Effort effort);
+  void collect(const Lane* taker, Effort effort, Reach reach = Reach::kAll);
 
   /// Learns what has ended and settles it, but takes nothing from any lane and records no event.
   void refresh();
@@ -30,8 +38,12 @@ class Reclaimer {
   /// Sends home the strays of a lane whose epochs are complete.
   void return_strays(Lane& lane);
 
-  /// Records the device-wide event for the quarantine, unless a capture is known.
-  void fence_quarantine();
+  /// Seals the quarantine and the frameworks' lanes with one device-wide event, unless they have no
+  /// new frees or a capture is known.
+  void fence_device();
+
+  /// Whether the device has passed the latest such event.
+  bool has_device_caught_up();
 
   /// Blocks until `point` is complete. False if it has no event, or the wait fails.
   bool wait_for(FencePoint point, PoolLock& lock);
@@ -48,13 +60,16 @@ class Reclaimer {
  private:
   void choose_lanes(const Lane* taker, Effort effort);
   Error take_idle_pages(size_t enough);
-  void harvest(Lane& lane, Effort effort);
+  [[nodiscard]] bool has_unfenced_frees() const;
+  /// Whether it took any block.
+  bool harvest(Lane& lane, Effort effort);
 
   State& state_;
   Guards& guards_;
   Graphs& graphs_;
   Ledger& ledger_;
   std::vector<Lane*> chosen_;
+  std::vector<FencePoint> closed_;
 };
 
 /// Tells threads apart, cheaply.

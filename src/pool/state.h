@@ -88,6 +88,9 @@ struct State {
   Pages& pages;
   Views views;
   Regions regions;
+  /// A framework's stream has found the device busy when it wanted another's memory, so each keeps
+  /// to its share.
+  bool shares_apply = false;
   /// Written under the mutex.
   std::atomic<Phase> phase{Phase::kAwake};
 };

@@ -10,12 +10,16 @@ Result<Event> make_event(Fences& fences, Domain domain) {
   return Event(*handle, [&fences](EventHandle event) { fences.destroy_event(event); });
 }
 
-Error Timeline::seal(StreamHandle stream) noexcept {
+Error Timeline::seal(StreamHandle stream, size_t most_marks) noexcept {
   if (!needs_seal()) {
     return Error::Ok;
   }
   return catch_host_exhaustion([&] {
-    const size_t index = std::min(in_flight_, marks_.size() - 1);
+    if (next_mark(most_marks) == marks_.size()) {
+      poll();
+    }
+    const size_t index = next_mark(most_marks);
+    marks_.resize(std::max(marks_.size(), index + 1));
     Mark& mark = marks_[index];
     Event fresh;
     if (mark.event.use_count() != 1) {
@@ -35,16 +39,25 @@ Error Timeline::seal(StreamHandle stream) noexcept {
   });
 }
 
+void Timeline::seal_with(Event event, Epoch epoch) {
+  if (epoch > sealed_) {
+    const size_t index = next_mark(kFewMarks);
+    marks_[index] = {std::move(event), sealed_ = epoch};
+    in_flight_ = index + 1;
+  }
+}
+
 void Timeline::poll() {
   const auto is_done = [&](size_t index) {
     ++calls;
     return fences_.is_done(marks_[index].event.get());
   };
-  if (in_flight_ != 0 && is_done(in_flight_ - 1)) {
-    complete(marks_[in_flight_ - 1].epoch);
+  size_t done = in_flight_ != 0 && is_done(in_flight_ - 1) ? in_flight_ : 0;
+  while (done + 1 < in_flight_ && is_done(done)) {
+    ++done;
   }
-  while (in_flight_ > 1 && is_done(0)) {
-    complete(marks_[0].epoch);
+  if (done != 0) {
+    complete(marks_[done - 1].epoch);
   }
 }
 
@@ -55,7 +68,7 @@ void Timeline::complete(Epoch epoch) {
   while (done < in_flight_ && marks_[done].epoch <= completed_) {
     ++done;
   }
-  std::rotate(marks_.begin(), marks_.begin() + done, marks_.begin() + in_flight_);
+  std::rotate(marks_.data(), marks_.data() + done, marks_.data() + in_flight_);
   in_flight_ -= done;
 }
 
@@ -70,7 +83,7 @@ Event Timeline::event_for(Epoch epoch) const {
 
 void Timeline::set_domain(Domain domain) {
   if (domain != domain_) {
-    marks_ = {};
+    std::fill(marks_.begin(), marks_.end(), Mark{});
     in_flight_ = 0;
     domain_ = domain;
   }

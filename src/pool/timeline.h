@@ -3,8 +3,8 @@
 #include <millpond/error.h>
 
 #include <algorithm>
-#include <array>
 #include <memory>
+#include <vector>
 
 #include "pool/fences.h"
 #include "pool/range.h"
@@ -22,7 +22,14 @@ Result<Event> make_event(Fences& fences, Domain domain);
 /// when the lane passes to another stream. The lane's lock guards it.
 class Timeline {
  public:
-  explicit Timeline(Fences& fences) : fences_(fences) {}
+  /// How many events may be in flight. Past that the newest is recorded again, so that the older
+  /// ones still complete on a stream that never falls idle.
+  static constexpr size_t kFewMarks = 4;
+  /// For blocks that each wait for a moment of their own, and so never merge.
+  static constexpr size_t kManyMarks = 1024;
+
+  /// Throws std::bad_alloc.
+  explicit Timeline(Fences& fences) : fences_(fences), marks_(kFewMarks) {}
 
   /// The epoch that follows all work queued so far.
   Epoch stamp() { return newest_ = open_; }
@@ -34,7 +41,10 @@ class Timeline {
   [[nodiscard]] bool is_idle() const { return newest_ <= completed_; }
 
   /// Records an event on `stream`, or on the whole device if that is null. A failure seals nothing.
-  Error seal(StreamHandle stream) noexcept;
+  Error seal(StreamHandle stream, size_t most_marks = kFewMarks) noexcept;
+
+  /// Seals up to `epoch` with an event that was recorded since `close` returned it.
+  void seal_with(Event event, Epoch epoch);
 
   /// Asks the device which sealed epochs are complete.
   void poll();
@@ -62,15 +72,18 @@ class Timeline {
     Epoch epoch = 0;
   };
 
+  [[nodiscard]] size_t next_mark(size_t most_marks) const {
+    return in_flight_ < most_marks ? in_flight_ : in_flight_ - 1;
+  }
+
   Epoch open_ = 1;
   Epoch newest_ = 0;
   Epoch completed_ = 0;
   Epoch sealed_ = 0;
   Fences& fences_;
   Domain domain_ = nullptr;
-  /// The first `in_flight_` are recorded, oldest first. When all are, the last is recorded again,
-  /// so that the older ones still complete on a stream that never falls idle.
-  std::array<Mark, 4> marks_;
+  /// The first `in_flight_` are recorded, oldest first.
+  std::vector<Mark> marks_;
   size_t in_flight_ = 0;
 };
 

@@ -63,6 +63,9 @@ class Views {
 
   Error grant_access_again();
 
+  /// Whether some view stays mapped only until its blocks are freed and idle.
+  [[nodiscard]] bool has_retired() const { return views_.size() > cached_.size(); }
+
   void forget_history() { bytes_mapped_ = 0; }
   /// Bytes mapped into views since `forget_history`.
   [[nodiscard]] size_t bytes_mapped() const { return bytes_mapped_; }

@@ -1,0 +1,65 @@
+#pragma once
+
+// How the PyTorch and CuPy adapters reach the pool of the CUDA device `index`.
+//
+// Those frameworks reuse a block only on the stream that made it, so their programs may drop one
+// that another stream is still reading. A block freed here is reused at once only by its own
+// framework on its own stream. It goes anywhere else after all work that the device had at the
+// free. All calls are thread-safe.
+
+#include <millpond/detail/export.h>
+#include <millpond/error.h>
+#include <millpond/result.h>
+#include <millpond/stream.h>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace millpond::detail {
+
+enum class Framework : uint8_t { PyTorch = 1, CuPy };
+
+/// One framework's name for a stream. It owns nothing, and may outlive the stream.
+struct FrameworkStream {
+  CUstream_st* handle = nullptr;
+  /// Passes to a new stream with the handle.
+  uintptr_t key = 0;
+  /// Never passes on. Unknown if the stream was capturing.
+  uint64_t id = 0;
+  bool capturing = false;
+};
+
+/// For a stream that is never destroyed and is not capturing. Makes no driver call. As in the
+/// frameworks' own pools, the null streams of all contexts count as one.
+MILLPOND_API FrameworkStream name_lasting_stream(Framework framework, Stream stream) noexcept;
+
+/// For any stream. Asks the driver, and does not block. Legal during capture.
+MILLPOND_API Result<FrameworkStream> name_stream(Framework framework, int index,
+                                                 Stream stream) noexcept;
+
+/// As `allocate_async`, on a stream that was just named. A request that needs new memory first
+/// records a device-wide event, unless a capture is known. When memory is short the host waits.
+MILLPOND_API Result<void*> allocate_for(const FrameworkStream& stream, int index, size_t nbytes,
+                                        size_t alignment) noexcept;
+
+/// The same, but null unless the stream's own free memory has room. Makes no driver call.
+MILLPOND_API void* reuse_for(const FrameworkStream& stream, int index, size_t nbytes,
+                             size_t alignment) noexcept;
+
+/// Takes back a block that was made on `stream`. Does not block, and is legal during capture. The
+/// handle is used only with `may_be_capturing`, which says that it is alive: if it is capturing,
+/// the block then stays with the graph. A failure also goes to the log handler.
+MILLPOND_API Error deallocate_for(const FrameworkStream& stream, int index, void* ptr,
+                                  bool may_be_capturing) noexcept;
+
+/// As `DeviceAllocator::declare_use`.
+MILLPOND_API Error declare_use(void* ptr, int index, Stream stream) noexcept;
+
+/// Call before a capture begins on any stream of the device, and again after it has ended. No
+/// device-wide event is recorded in between. Does not wait for the device.
+MILLPOND_API Error announce_capture(int index, bool begins) noexcept;
+
+/// Makes no driver call.
+MILLPOND_API bool is_capture_announced(int index) noexcept;
+
+}  // namespace millpond::detail

@@ -1,0 +1,48 @@
+#pragma once
+
+// Events for the adapters, which know of the contexts and captures that the pool knows of. `index`
+// is a CUDA device, and a stream is borrowed for the call. All calls are thread-safe.
+
+#include <millpond/detail/export.h>
+#include <millpond/error.h>
+#include <millpond/result.h>
+#include <millpond/stream.h>
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+namespace millpond::detail {
+
+/// The end of some work. It owns an event, and may outlive the stream and its context.
+struct Fence {
+  int index = 0;
+  std::shared_ptr<void> event;
+};
+
+/// After the work now on a stream. Does not block. Fails, and breaks nothing, if it is capturing.
+MILLPOND_API Result<Fence> fence_stream(int index, Stream stream) noexcept;
+
+/// After all work now on the device. Does not block. `Error::InvalidState` during a known capture,
+/// and it breaks any other.
+MILLPOND_API Result<Fence> fence_device(int index) noexcept;
+
+/// Does not block; legal during capture. A failure if the device is lost.
+MILLPOND_API Result<bool> has_passed(const Fence& fence) noexcept;
+
+/// Blocks; legal during capture.
+MILLPOND_API Error wait_for(const Fence& fence) noexcept;
+
+/// Where a capturing stream has been.
+struct CaptureTrail {
+  uint64_t capture = 0;
+  std::vector<void*> position;
+  /// How often the handle has passed to a new stream within that capture.
+  uint64_t generation = 0;
+};
+
+/// Moves the trail up to the present place of a capturing stream, which has no id to ask for. Does
+/// not block.
+MILLPOND_API Error follow(int index, Stream stream, CaptureTrail& trail) noexcept;
+
+}  // namespace millpond::detail

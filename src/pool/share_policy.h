@@ -1,0 +1,38 @@
+#pragma once
+
+#include <algorithm>
+
+#include "pool/range.h"
+
+namespace millpond::pool {
+
+/// Decides how much memory a framework's stream should hold, and whether others may take it. The
+/// pool's mutex guards it.
+///
+/// What such a stream has touched is lost to the others until the whole device catches up. So while
+/// the host runs ahead, a stream that spreads over more than it needs makes the others grow, and
+/// streams that take from each other in turn map pages for ever. Then each keeps a share: its own
+/// peak, which is the least that the framework's allocator would have given it.
+class SharePolicy {
+ public:
+  void note_need(size_t live_bytes) { peak_ = std::max(peak_, live_bytes); }
+
+  /// How much more a stream that holds `held` bytes, live or free, may take from the idle memory.
+  [[nodiscard]] size_t room(size_t held) const {
+    return excess(peak_ + peak_ / kSlack + kGranule, held);
+  }
+
+  /// Another stream took memory from this one while the device was busy.
+  void note_loss() { ++losses_; }
+  [[nodiscard]] bool is_contested() const { return losses_ >= kFreeLosses; }
+
+ private:
+  static constexpr size_t kSlack = 32;
+  /// A stream that has finished its work loses its memory once or twice, and never wants it back.
+  static constexpr size_t kFreeLosses = 2;
+
+  size_t peak_ = 0;
+  size_t losses_ = 0;
+};
+
+}  // namespace millpond::pool

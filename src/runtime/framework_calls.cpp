@@ -1,0 +1,75 @@
+#include <millpond/detail/framework_calls.h>
+
+#include "runtime/built_in.h"
+
+namespace millpond::detail {
+namespace {
+
+// No handle or address has these bits, so a framework's lane is never a plain stream's.
+constexpr unsigned kFrameworkShift = 60;
+constexpr uintptr_t kLasting = uintptr_t{1} << 63;
+
+uintptr_t key_for(Framework framework, uintptr_t stream_key) {
+  return stream_key | uintptr_t{static_cast<uint8_t>(framework)} << kFrameworkShift;
+}
+
+template <typename Call>
+auto with_gpu(int index, Call call) {
+  return runtime::with_pool({DeviceType::CUDA, index}, call);
+}
+
+}  // namespace
+
+FrameworkStream name_lasting_stream(Framework framework, Stream stream) noexcept {
+  return {stream.handle(), key_for(framework, pool::to_address(stream.handle())) | kLasting};
+}
+
+Result<FrameworkStream> name_stream(Framework framework, int index, Stream stream) noexcept {
+  return with_gpu(index, [&](pool::Pool& pool) -> Result<FrameworkStream> {
+    pool::StreamState seen;
+    MILLPOND_TRY(pool.fences().require_health());
+    MILLPOND_TRY(pool.fences().inspect(stream.handle(), true, seen));
+    return FrameworkStream{stream.handle(), key_for(framework, seen.key), seen.id, seen.capturing};
+  });
+}
+
+Result<void*> allocate_for(const FrameworkStream& stream, int index, size_t nbytes,
+                           size_t alignment) noexcept {
+  return with_gpu(index,
+                  [&](pool::Pool& pool) { return pool.allocate(nbytes, alignment, stream); });
+}
+
+void* reuse_for(const FrameworkStream& stream, int index, size_t nbytes,
+                size_t alignment) noexcept {
+  return *with_gpu(index, [&](pool::Pool& pool) -> Result<void*> {
+    return pool.reuse(nbytes, alignment, stream);
+  });
+}
+
+Error deallocate_for(const FrameworkStream& stream, int index, void* ptr,
+                     bool may_be_capturing) noexcept {
+  const Error error = with_gpu(
+      index, [&](pool::Pool& pool) { return pool.deallocate(ptr, stream, may_be_capturing); });
+  report(error);
+  return error;
+}
+
+Error declare_use(void* ptr, int index, Stream stream) noexcept {
+  return with_gpu(index, [&](pool::Pool& pool) { return pool.declare_use(ptr, stream.handle()); });
+}
+
+Error announce_capture(int index, bool begins) noexcept {
+  return with_gpu(index, [&](pool::Pool& pool) {
+    MILLPOND_TRY(pool.fences().require_health());
+    pool.fences().announce_captures(begins ? 1 : -1);
+    return Error::Ok;
+  });
+}
+
+bool is_capture_announced(int index) noexcept {
+  return *with_gpu(index, [](pool::Pool& pool) -> Result<bool> {
+    return pool.fences().has_announced_capture();
+  });
+}
+
+}  // namespace millpond::detail

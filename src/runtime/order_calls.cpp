@@ -1,0 +1,70 @@
+#include <millpond/detail/order_calls.h>
+
+#include "runtime/built_in.h"
+
+namespace millpond::detail {
+namespace {
+
+using pool::Fences;
+
+template <typename Call>
+auto with_fences(int index, Call call) -> decltype(call(std::declval<Fences&>())) {
+  const Result<pool::Pool*> pool = runtime::built_in_pool({DeviceType::CUDA, index});
+  MILLPOND_TRY(pool.error());
+  MILLPOND_TRY((*pool)->fences().require_health());
+  return catch_host_exhaustion([&] { return call((*pool)->fences()); });
+}
+
+}  // namespace
+
+Result<Fence> fence_stream(int index, Stream stream) noexcept {
+  return with_fences(index, [&](Fences& fences) -> Result<Fence> {
+    const Result<pool::Domain> domain = fences.domain_of(stream.handle());
+    MILLPOND_TRY(domain.error());
+    const Result<pool::Event> event = pool::make_event(fences, *domain);
+    MILLPOND_TRY(event.error());
+    MILLPOND_TRY(fences.record(event->get(), stream.handle()));
+    return Fence{index, *event};
+  });
+}
+
+Result<Fence> fence_device(int index) noexcept {
+  return with_fences(index, [&](Fences& fences) -> Result<Fence> {
+    const Result<pool::Event> event = pool::make_event(fences, nullptr);
+    MILLPOND_TRY(event.error());
+    MILLPOND_TRY(fences.record_device(event->get()));
+    return Fence{index, *event};
+  });
+}
+
+Result<bool> has_passed(const Fence& fence) noexcept {
+  return with_fences(fence.index, [&](Fences& fences) -> Result<bool> {
+    const bool done = fences.is_done(fence.event.get());
+    MILLPOND_TRY(fences.require_health());
+    return done;
+  });
+}
+
+Error wait_for(const Fence& fence) noexcept {
+  return with_fences(fence.index,
+                     [&](Fences& fences) { return fences.wait_on_host(fence.event.get()); });
+}
+
+Error follow(int index, Stream stream, CaptureTrail& trail) noexcept {
+  return with_fences(index, [&](Fences& fences) {
+    const Result<uint64_t> capture = fences.capture_id(stream.handle());
+    MILLPOND_TRY(capture.error());
+    if (*capture != trail.capture) {
+      trail = {.capture = *capture};
+    }
+    Result<bool> follows = fences.advance(stream.handle(), trail.position);
+    if (follows.ok() && !*follows) {
+      ++trail.generation;
+      trail.position.clear();
+      follows = fences.advance(stream.handle(), trail.position);
+    }
+    return follows.error();
+  });
+}
+
+}  // namespace millpond::detail
