@@ -21,7 +21,8 @@ target_include_directories(pytorch_allocator SYSTEM PUBLIC ${torch}/include)
 target_link_libraries(pytorch_allocator PUBLIC
   ${torch}/lib/libc10_cuda.so ${torch}/lib/libc10.so CUDA::cudart)
 
-add_test_objects(pytorch_cases allocator_test.cpp runtime_on_fake.cpp)
+add_test_objects(pytorch_cases
+  allocator_test.cpp external_streams_test.cpp fixture.cpp reuse_test.cpp runtime_on_fake.cpp)
 target_link_libraries(pytorch_cases PUBLIC pytorch_allocator)
 add_backend_program(pytorch_fake fake pytorch_cases pytorch_allocator backend_main millpond_internal)
 set_target_properties(pytorch_fake PROPERTIES ENABLE_EXPORTS ON)

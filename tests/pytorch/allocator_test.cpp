@@ -1,113 +1,28 @@
-// PyTorch's allocator through c10 alone, on the fake driver, whose oracle finds the races that a
-// GPU would show only with bad timing.
+// PyTorch's allocator interface, feature by feature.
 
-#include <c10/cuda/CUDACachingAllocator.h>
-#include <c10/cuda/CUDAGuard.h>
-#include <millpond/cuda.h>
 #include <sys/wait.h>
 
 #include <random>
 #include <thread>
 
-#include "fake_cuda/fake_cuda.h"
-#include "install.h"
+#include "fixture.h"
 #include "source_allocator.h"
-#include "support/graphs.h"
-#include "support/log_recorder.h"
-#include "support/workload.h"
-
-// ATen calls this at its load; no header declares it.
-namespace c10::cuda::_internal {
-void setHasPrimaryContext(bool (*func)(DeviceIndex));
-}
 
 namespace millpond::test {
 namespace {
 
-using c10::DataPtr;
-using c10::cuda::CUDAStream;
-using c10::cuda::CUDAStreamGuard;
-
-constexpr c10::MempoolId_t kPool{0, 1};
-
-struct Tensor {
-  Tensor(CUDAStream stream, size_t bytes) : size(bytes) {
-    const CUDAStreamGuard guard(stream);
-    data = caching::get()->allocate(bytes);
-    touch(stream, true);
+// Another stream reads the block after the call to `recordStream`.
+void read_elsewhere_and_reuse(CUDAStream maker, CUDAStream reader, size_t bytes, bool records) {
+  std::optional<Tensor> tensor(std::in_place, maker, bytes);
+  if (records) {
+    caching::recordStream(tensor->data, reader);
   }
-  void touch(CUDAStream stream, bool writes) const {
-    const CUDAStreamGuard guard(stream);
-    const std::vector<fake_cuda::Range> whole{{data.get(), size}};
-    EXPECT_CUDA(fake_cuda::launch(stream, whole, writes ? whole : decltype(whole){}));
-  }
-
-  DataPtr data;
-  size_t size;
-};
-
-std::vector<Tensor> scribble(CUDAStream stream, size_t bytes) {
-  std::vector<Tensor> tensors;
-  for (int count = 0; count < 70; ++count) {
-    tensors.emplace_back(stream, bytes);
-  }
-  return tensors;
+  synchronize();
+  tensor->touch(reader, false);
+  tensor.reset();
+  scribble(maker, bytes);
+  synchronize();
 }
-
-void synchronize() {
-  for (const int device : {1, 0}) {
-    ASSERT_EQ(cudaSetDevice(device), cudaSuccess);
-    EXPECT_CUDA(cuCtxSynchronize());
-  }
-}
-
-bool is_capturing(cudaStream_t stream) {
-  CUstreamCaptureStatus status{};
-  return cuStreamIsCapturing(stream, &status) == CUDA_SUCCESS &&
-         status == CU_STREAM_CAPTURE_STATUS_ACTIVE;
-}
-
-// As at::cuda::CUDAGraph does it. The pool stays retained.
-Executable capture_to_pool(CUDAStream stream, const std::function<void()>& work) {
-  caching::beginAllocateToPool(0, kPool, is_capturing);
-  const Graph graph = capture(stream.stream(), work);
-  caching::endAllocateToPool(0, kPool);
-  return instantiate(graph);
-}
-
-class PyTorch : public testing::Test {
- protected:
-  static void SetUpTestSuite() {
-    ASSERT_TRUE(millpond_install_in_torch());
-    caching::init(c10::cuda::device_count());
-    c10::cuda::_internal::setHasPrimaryContext([](c10::DeviceIndex) { return true; });
-  }
-  void TearDown() override {
-    synchronize();
-    caching::emptyCache();
-    EXPECT_EQ(backend().take_faults(), "");
-    EXPECT_EQ(caching::getDeviceStats(0).allocation[0].current, 0);
-    EXPECT_EQ(stats().reserved_bytes, 0);
-    caching::setMemoryFraction(1, 0);
-  }
-
-  // Another stream reads the block after the call to `recordStream`.
-  void read_elsewhere_and_reuse(CUDAStream reader, size_t bytes, bool records) {
-    std::optional<Tensor> tensor(std::in_place, first_, bytes);
-    if (records) {
-      caching::recordStream(tensor->data, reader);
-    }
-    synchronize();
-    tensor->touch(reader, false);
-    tensor.reset();
-    scribble(first_, bytes);
-    synchronize();
-  }
-
-  LogRecorder log_;
-  CUDAStream first_ = c10::cuda::getStreamFromPool();
-  CUDAStream second_ = c10::cuda::getStreamFromPool();
-};
 
 TEST_F(PyTorch, ARecordedStreamsWorkUpToTheFreeIsCovered) {
   caching::enablePeerAccess(1, 0);
@@ -116,9 +31,9 @@ TEST_F(PyTorch, ARecordedStreamsWorkUpToTheFreeIsCovered) {
        {second_, c10::cuda::getDefaultCUDAStream(0), c10::cuda::getDefaultCUDAStream(1),
         c10::cuda::getStreamFromExternal(Stream(external).handle(), 0)}) {
     for (const size_t bytes : kSizes) {
-      read_elsewhere_and_reuse(reader, bytes, true);
+      read_elsewhere_and_reuse(first_, reader, bytes, true);
       caching::beginAllocateToPool(0, kPool, [](cudaStream_t) { return true; });
-      read_elsewhere_and_reuse(reader, bytes, true);
+      read_elsewhere_and_reuse(first_, reader, bytes, true);
       caching::endAllocateToPool(0, kPool);
       caching::releasePool(0, kPool);
     }
@@ -126,7 +41,7 @@ TEST_F(PyTorch, ARecordedStreamsWorkUpToTheFreeIsCovered) {
 }
 
 TEST_F(PyTorch, TheSameWithoutRecordingIsARace) {
-  read_elsewhere_and_reuse(second_, kMiB, false);
+  read_elsewhere_and_reuse(first_, second_, kMiB, false);
   EXPECT_NE(backend().take_faults().find("race"), std::string::npos);
 }
 
@@ -142,12 +57,12 @@ TEST_F(PyTorch, ATensorOutlivesItsExternalStreamWhoseHandleIsReused) {
   scribble(external, kMiB);
 }
 
-TEST_F(PyTorch, WarmCallsReuseOneBlockAndMakeNoDriverCall) {
+TEST_F(PyTorch, CopyingDataFollowsTheCurrentStream) {
+  const Tensor source(first_, kMiB);
+  const Tensor copy(first_, kMiB);
   const CUDAStreamGuard guard(first_);
-  const void* warm = caching::get()->allocate(kMiB).get();
-  const uint64_t calls = stats().memory_calls + fake_cuda::call_count("cuStreamGetId");
-  EXPECT_EQ(caching::get()->allocate(kMiB).get(), warm);
-  EXPECT_EQ(stats().memory_calls + fake_cuda::call_count("cuStreamGetId"), calls);
+  caching::get()->copy_data(copy.data.get(), source.data.get(), kMiB);
+  copy.touch(first_, false);
 }
 
 TEST_F(PyTorch, GraphsOnOnePoolShareItsMemoryAndNoOtherTensors) {
@@ -226,7 +141,6 @@ TEST_F(PyTorch, AMemPoolsOwnAllocatorIsNotCalledWhenATensorDies) {
   caching::emptyCache(kPool);
   survivor.reset();
   EXPECT_EQ(source->segments, 1);
-  synchronize();
   caching::emptyCache();
   EXPECT_EQ(source->segments, 0);
 }

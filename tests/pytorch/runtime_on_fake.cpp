@@ -17,6 +17,8 @@ cudaError_t in_device(auto call) {
   return static_cast<cudaError_t>(call());
 }
 
+CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+
 }  // namespace
 
 #pragma GCC visibility push(default)
@@ -59,6 +61,10 @@ cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
       in_device([&] { return cuThreadExchangeStreamCaptureMode(&exchanged); });
   *mode = static_cast<cudaStreamCaptureMode>(exchanged);
   return error;
+}
+cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpyKind /*kind*/,
+                            cudaStream_t stream) {
+  return in_device([&] { return cuMemcpyAsync(address_of(dst), address_of(src), count, stream); });
 }
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
   return in_device([&] { return cuEventCreate(event, flags); });

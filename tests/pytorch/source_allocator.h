@@ -3,6 +3,7 @@
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <torch/headeronly/version.h>
 
+#include "fake_cuda/fake_cuda.h"
 #include "support/cuda_backend.h"
 
 namespace millpond::test {
@@ -17,7 +18,9 @@ struct SourceAllocator final : caching::CUDAAllocator {
     ++segments;
     return reinterpret_cast<void*>(start);  // NOLINT(performance-no-int-to-ptr)
   }
+  // It does not wait, as an allocator that unmaps its memory would not.
   void raw_delete(void* start) override {
+    fake_cuda::host_write({start, 1});
     EXPECT_CUDA(cuMemFree(reinterpret_cast<CUdeviceptr>(start)));
     --segments;
   }

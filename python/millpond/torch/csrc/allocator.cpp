@@ -72,7 +72,8 @@ class Allocator final : public CUDAAllocator {
 
   // Copies.
   void copy_data(void* dst, const void* src, size_t nbytes) const override {
-    C10_CUDA_CHECK(cudaMemcpy(dst, src, nbytes, cudaMemcpyDeviceToDevice));
+    C10_CUDA_CHECK(cudaMemcpyAsync(dst, src, nbytes, cudaMemcpyDeviceToDevice,
+                                   c10::cuda::getCurrentCUDAStream()));
   }
   cudaError_t memcpyAsync(void* dst, int dst_device, const void* src, int src_device, size_t nbytes,
                           cudaStream_t stream, bool has_peer_access) override {
@@ -99,6 +100,11 @@ class Allocator final : public CUDAAllocator {
     memory_.let_go(pool);
     for (c10::DeviceIndex device = 0; pool == MempoolId_t{} && device < device_count_; ++device) {
       if (memory_.has_used(device)) {
+        // PyTorch's own would call cudaFree, and programs may rely on its wait.
+        if (const PoolStats stats = checked(pool_stats(cuda_device(device)));
+            stats.cached_bytes + stats.pending_bytes != 0) {
+          wait_for_device(device);
+        }
         check(trim(cuda_device(device)));
       }
     }
@@ -107,7 +113,7 @@ class Allocator final : public CUDAAllocator {
     TORCH_CHECK(0 <= fraction && fraction <= 1, "the fraction ", fraction, " is not from 0 to 1");
     const Device device = checked_device(index);
     const auto total = static_cast<double>(checked(device_info(device)).total_bytes);
-    memory_.settle(true);
+    memory_.settle(WaitingRoom::Effort::kWait);
     check(
         set_memory_limit(device, fraction == 1 ? kNoLimit : static_cast<size_t>(fraction * total)));
   }
@@ -167,7 +173,7 @@ class Allocator final : public CUDAAllocator {
   }
   void beginAllocateToPool(c10::DeviceIndex device, MempoolId_t pool,
                            PrivatePools::Filter filter) override {
-    memory_.settle(false);
+    memory_.settle(WaitingRoom::Effort::kNoDeviceFence);
     memory_.captures.route_begins(device, pool, filter);
     memory_.pools.begin_route(device, pool, std::move(filter));
   }

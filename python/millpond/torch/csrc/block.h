@@ -1,6 +1,7 @@
 #pragma once
 
 #include <c10/cuda/CUDAStream.h>
+#include <millpond/detail/framework_calls.h>
 #include <millpond/millpond.h>
 
 #include <cstddef>
@@ -22,6 +23,20 @@ inline bool lasts_for_ever(c10::cuda::CUDAStream stream) {
   return stream.id() == 0 || stream.id() != reinterpret_cast<c10::StreamId>(stream.stream());
 }
 
+/// An external stream is known to be alive only while it is current.
+inline bool is_known_to_be_alive(c10::cuda::CUDAStream stream) {
+  return lasts_for_ever(stream) || stream == c10::cuda::getCurrentCUDAStream(stream.device_index());
+}
+
+/// Throws the thread's last failure as PyTorch's error, unless there is none.
+inline void check(Error error) { TORCH_CHECK(error == Error::Ok, last_error_message()); }
+
+template <typename Value>
+Value checked(Result<Value> result) {
+  check(result.error());
+  return std::move(*result);
+}
+
 struct PrivatePool;
 
 /// What the free of a tensor's memory needs to know.
@@ -30,8 +45,10 @@ struct Block {
   size_t requested = 0;
   /// The stream that it was allocated on.
   c10::cuda::CUDAStream stream;
-  /// For a stream that may be destroyed: CUDA's id, which no later stream has. 0 if unknown.
-  unsigned long long stream_id = 0;
+  /// The pool's name for that stream, which no later stream with its handle has.
+  detail::FrameworkStream origin;
+  /// `Captures::era` if the stream was in one of PyTorch's captures; otherwise 0.
+  uint64_t era = 0;
   PrivatePool* pool = nullptr;
   /// From `record_stream`.
   std::vector<c10::cuda::CUDAStream> other_streams;

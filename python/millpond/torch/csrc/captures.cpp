@@ -3,13 +3,6 @@
 #include <algorithm>
 
 namespace millpond::torch {
-namespace {
-
-bool is_known_to_be_alive(c10::cuda::CUDAStream stream) {
-  return lasts_for_ever(stream) || stream == c10::cuda::getCurrentCUDAStream(stream.device_index());
-}
-
-}  // namespace
 
 Captures::Position Captures::find(c10::DeviceIndex device, c10::MempoolId_t pool) {
   return std::find_if(captures_.begin(), captures_.end(), [&](const Capture& each) {
@@ -20,6 +13,7 @@ Captures::Position Captures::find(c10::DeviceIndex device, c10::MempoolId_t pool
 Captures::Position Captures::forget(Position capture) {
   streams_.end_capture(capture->stream.device_index());
   any_ = captures_.size() > 1;
+  ++era_;
   return captures_.erase(capture);
 }
 

@@ -27,6 +27,9 @@ class Captures {
 
   [[nodiscard]] bool any() const { return any_.load(std::memory_order_relaxed); }
 
+  /// Never 0. It changes whenever a capture ends.
+  [[nodiscard]] uint64_t era() const { return era_; }
+
  private:
   struct Capture {
     c10::cuda::CUDAStream stream;
@@ -44,6 +47,7 @@ class Captures {
   std::mutex mutex_;
   std::vector<Capture> captures_;
   std::atomic<bool> any_{false};
+  std::atomic<uint64_t> era_{1};
 };
 
 }  // namespace millpond::torch

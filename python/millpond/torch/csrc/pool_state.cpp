@@ -16,10 +16,10 @@ struct Checkpoint final : AllocatorState {
   std::vector<Block> blocks;
 };
 
-SegmentInfo empty_segment(c10::DeviceIndex device, const void* start, Segments::Kind kind) {
+SegmentInfo empty_segment(c10::DeviceIndex device, const void* start, const Segments::Kind& kind) {
   return {.device = device,
           .address = reinterpret_cast<size_t>(start),
-          .stream = const_cast<void*>(kind.stream),
+          .stream = const_cast<void*>(kind.stream.handle),
           .is_large = !kind.small};
 }
 
@@ -61,7 +61,7 @@ SnapshotInfo take_snapshot(c10::MempoolId_t id) {
   });
   for (const Block& block : everything ? memory.books.blocks_of(nullptr) : std::vector<Block>()) {
     snapshot.segments.push_back(
-        empty_segment(block.device(), block.data, {block.stream.stream(), block.is_small()}));
+        empty_segment(block.device(), block.data, {{block.stream.stream()}, block.is_small()}));
     append(snapshot.segments.back(), block.size(), block.requested, true);
   }
   std::sort(snapshot.segments.begin(), snapshot.segments.end(),
@@ -91,9 +91,10 @@ CheckpointDelta rewind_to(const AllocatorState* checkpoint, c10::DeleterFnPtr de
     memory.deallocate(block.data);
     delta.ptrs_freed.push_back(block.data);
   }
-  memory.settle(true);
+  memory.settle(WaitingRoom::Effort::kWait);
   for (Block block : ours->blocks) {
     block.pool = &pool;
+    block.era = 0;
     memory.pools.allocate_again(block);
     memory.books.add(block);
     delta.dataptrs_allocd.emplace_back(block.data, block.data, deleter, block.stream.device());

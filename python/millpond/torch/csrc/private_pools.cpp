@@ -1,5 +1,6 @@
 #include "private_pools.h"
 
+#include <c10/cuda/CUDAGraphsC10Utils.h>
 #include <c10/util/ScopeExit.h>
 
 #include <algorithm>
@@ -70,31 +71,52 @@ int PrivatePools::users(c10::DeviceIndex device, c10::MempoolId_t id) {
   return find_locked(device, id).users;
 }
 
-// Lets go of the lock, as the source may run Python.
-bool PrivatePools::shed(PrivatePool& pool, std::unique_lock<std::mutex>& lock) {
-  const std::vector<char*> empty = pool.segments.remove_empty_segments();
-  const c10::DeviceIndex device = pool.device;
-  const std::shared_ptr<CUDAAllocator> source = pool.source;
+void PrivatePools::forget_if_empty(PrivatePool& pool) {
   const auto leads_here = [&](const Route& route) { return route.pool == &pool; };
-  if (pool.segments.pieces().empty() && std::none_of(routes_.begin(), routes_.end(), leads_here)) {
-    pools_.erase({device, pool.id});
+  if (pool.users == 0 && pool.segments.pieces().empty() &&
+      std::none_of(routes_.begin(), routes_.end(), leads_here)) {
+    pools_.erase({pool.device, pool.id});
   }
-  lock.unlock();
-  for (char* start : empty) {
-    if (source != nullptr) {
-      const c10::cuda::CUDAStreamCaptureModeGuard relaxed(cudaStreamCaptureModeRelaxed);
-      source->raw_delete(start);
-    } else {
-      pool_allocator().deallocate(start, device);
-    }
-  }
-  return !empty.empty();
 }
 
 void PrivatePools::shed_if_unused(PrivatePool& pool, std::unique_lock<std::mutex>& lock) {
-  if (pool.users == 0 && pool.source == nullptr) {
-    shed(pool, lock);
+  if (pool.users != 0 || pool.source != nullptr) {
+    return;
   }
+  const std::vector<Segments::Piece> empty = pool.segments.remove_empty_segments();
+  const c10::DeviceIndex device = pool.device;
+  forget_if_empty(pool);
+  lock.unlock();
+  for (const Segments::Piece& piece : empty) {
+    pool_allocator().deallocate(piece.segment, device);
+  }
+}
+
+// Lets go of the lock meanwhile, as the source may run Python.
+bool PrivatePools::return_to_source(PrivatePool& pool, std::unique_lock<std::mutex>& lock) {
+  std::vector<Segments::Piece> empty = pool.segments.remove_empty_segments();
+  std::shared_ptr<CUDAAllocator> source = pool.source;
+  ++pool.users;
+  lock.unlock();
+  const auto leave = c10::make_scope_exit([&] {
+    lock.lock();
+    for (const Segments::Piece& piece : empty) {
+      pool.segments.add_segment(piece.segment, piece.size, piece.kind);
+    }
+    --pool.users;
+    forget_if_empty(pool);
+    lock.unlock();
+    source.reset();
+    lock.lock();
+  });
+  if (empty.empty() || !wait_for_device(pool.device)) {
+    return false;
+  }
+  const c10::cuda::CUDAStreamCaptureModeGuard relaxed(cudaStreamCaptureModeRelaxed);
+  for (; !empty.empty(); empty.pop_back()) {
+    source->raw_delete(empty.back().segment);
+  }
+  return true;
 }
 
 bool PrivatePools::return_borrowed_segments(c10::MempoolId_t only) {
@@ -105,8 +127,7 @@ bool PrivatePools::return_borrowed_segments(c10::MempoolId_t only) {
     PrivatePool& pool = next->second;
     if (pool.users == 0 && pool.source != nullptr &&
         (only == c10::MempoolId_t{} || only == pool.id)) {
-      any |= shed(pool, lock);
-      lock.lock();
+      any |= return_to_source(pool, lock);
     }
     next = pools_.upper_bound(key);
   }
@@ -130,19 +151,43 @@ void PrivatePools::end_route(c10::DeviceIndex device, c10::MempoolId_t id) {
   has_routes_ = !routes_.empty();
 }
 
-Error PrivatePools::allocate(Block& block) {
-  std::unique_lock lock(mutex_);
+std::optional<Segments::Kind> PrivatePools::take_hole(Block& block) {
   const auto route = std::find_if(routes_.rbegin(), routes_.rend(), [&](const Route& each) {
     return each.pool->device == block.device() && each.filter(block.stream.stream());
   });
   if (route == routes_.rend()) {
-    return Error::Ok;
+    return std::nullopt;
   }
   PrivatePool& pool = *route->pool;
-  const Segments::Kind kind{block.stream.stream(), block.is_small(), current_tag()};
+  const Segments::Kind kind{pool.external_streams.owner_of(block), block.is_small(), current_tag()};
   block.pool = &pool;
   // A sleeping tag's holes have no memory, and the request for a segment says so.
   block.data = is_asleep(pool, kind.tag) ? nullptr : pool.segments.take(block.size(), kind);
+  return kind;
+}
+
+bool PrivatePools::reuse(Block& block) {
+  const std::lock_guard guard(mutex_);
+  return take_hole(block).has_value();
+}
+
+bool PrivatePools::follow_to_free(const Block& block) {
+  const std::lock_guard guard(mutex_);
+  return block.pool->external_streams.follow_to_free(block);
+}
+
+Error PrivatePools::allocate(Block& block) {
+  std::unique_lock lock(mutex_);
+  const std::optional<Segments::Kind> found = take_hole(block);
+  if (!found) {
+    return Error::Ok;
+  }
+  PrivatePool& pool = *block.pool;
+  const Segments::Kind kind = *found;
+  if (block.data == nullptr &&
+      pool.external_streams.inherit(pool.device, kind.stream, pool.segments)) {
+    take_hole(block);
+  }
   if (block.data != nullptr) {
     return Error::Ok;
   }

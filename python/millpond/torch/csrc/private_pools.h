@@ -7,7 +7,9 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 
+#include "external_streams.h"
 #include "segments.h"
 #include "streams.h"
 
@@ -25,6 +27,7 @@ struct PrivatePool {
   /// Where segments come from, if not from Millpond.
   std::shared_ptr<CUDAAllocator> source;
   Segments segments;
+  ExternalStreams external_streams;
 };
 
 /// All private pools, and which allocations go to each. Thread-safe. A pool lasts while it has a
@@ -44,13 +47,17 @@ class PrivatePools {
 
   /// Fills in `data` and `pool`, unless no route takes the block.
   Error allocate(Block& block);
+  /// The same, but `data` is null unless a hole has room. False if no route takes the block.
+  bool reuse(Block& block);
+  /// As `ExternalStreams::follow_to_free`.
+  bool follow_to_free(const Block& block);
   void deallocate(const Block& block);
   /// Takes the place that `block` had. Throws if that is not free.
   void allocate_again(const Block& block);
 
   /// Hands their own allocators the empty segments of pools with no user; false if there were none.
-  /// `only` is one pool, or (0, 0) for all. Not during a capture. No tensor's free does this, as
-  /// such an allocator may unmap memory without waiting for the kernels that use it.
+  /// `only` is one pool, or (0, 0) for all. Such an allocator may unmap memory without waiting
+  /// for the kernels that use it, so this waits for the device, and does nothing during a capture.
   bool return_borrowed_segments(c10::MempoolId_t only);
 
   /// Throws if there is no such pool.
@@ -64,7 +71,10 @@ class PrivatePools {
   };
 
   PrivatePool& find_locked(c10::DeviceIndex device, c10::MempoolId_t id);
-  bool shed(PrivatePool& pool, std::unique_lock<std::mutex>& lock);
+  /// Fills in `pool`, and `data` if a hole has room. Empty if no route takes the block.
+  std::optional<Segments::Kind> take_hole(Block& block);
+  void forget_if_empty(PrivatePool& pool);
+  bool return_to_source(PrivatePool& pool, std::unique_lock<std::mutex>& lock);
   void shed_if_unused(PrivatePool& pool, std::unique_lock<std::mutex>& lock);
 
   std::mutex mutex_;

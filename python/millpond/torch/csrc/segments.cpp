@@ -3,7 +3,7 @@
 namespace millpond::torch {
 
 Segments::Hole Segments::as_hole(Pieces::const_iterator piece) {
-  return {piece->second.kind.key(), piece->second.size, piece->first};
+  return {piece->second.kind, piece->second.size, piece->first};
 }
 
 bool Segments::continues_segment(Pieces::const_iterator piece) const {
@@ -21,8 +21,8 @@ void Segments::add_segment(char* start, size_t size, Kind kind) {
 }
 
 char* Segments::take(size_t size, Kind kind) {
-  const auto hole = holes_.lower_bound({kind.key(), size, nullptr});
-  if (hole == holes_.end() || std::get<0>(*hole) != kind.key()) {
+  const auto hole = holes_.lower_bound({kind, size, nullptr});
+  if (hole == holes_.end() || std::get<0>(*hole) != kind) {
     return nullptr;
   }
   char* start = std::get<char*>(*hole);
@@ -65,19 +65,43 @@ void Segments::give_back(char* block) {
   holes_.insert(as_hole(piece));
 }
 
-std::vector<char*> Segments::remove_empty_segments() {
-  std::vector<char*> starts;
+std::set<Segments::Owner> Segments::predecessors_of(const Owner& owner) const {
+  std::set<Owner> found;
+  for (const auto& [start, piece] : pieces_) {
+    const Owner& other = piece.kind.stream;
+    if (other.handle == owner.handle && other.id != 0 && other != owner && !other.captured) {
+      found.insert(other);
+    }
+  }
+  return found;
+}
+
+void Segments::pass_on(const std::set<Owner>& owners, const Owner& heir) {
+  for (auto piece = pieces_.begin(); piece != pieces_.end(); ++piece) {
+    if (owners.contains(piece->second.kind.stream)) {
+      auto hole = holes_.extract(as_hole(piece));
+      piece->second.kind.stream = heir;
+      if (!hole.empty()) {
+        hole.value() = as_hole(piece);
+        holes_.insert(std::move(hole));
+      }
+    }
+  }
+}
+
+std::vector<Segments::Piece> Segments::remove_empty_segments() {
+  std::vector<Piece> removed;
   for (auto hole = holes_.begin(); hole != holes_.end();) {
     const auto piece = pieces_.find(std::get<char*>(*hole));
     if (continues_segment(piece) || continues_segment(std::next(piece))) {
       ++hole;
       continue;
     }
-    starts.push_back(piece->first);
+    removed.push_back(piece->second);
     pieces_.erase(piece);
     hole = holes_.erase(hole);
   }
-  return starts;
+  return removed;
 }
 
 }  // namespace millpond::torch

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -13,20 +14,26 @@ namespace millpond::torch {
 /// books: the owner gets and returns the memory, and guards it.
 class Segments {
  public:
+  /// A stream, told apart from others that have had its handle.
+  struct Owner {
+    const void* handle = nullptr;
+    /// 0 for PyTorch's own streams. Otherwise CUDA's id, or in a capture the handle's generation.
+    uint64_t id = 0;
+    bool captured = false;
+
+    friend auto operator<=>(const Owner&, const Owner&) = default;
+  };
+
   /// A segment serves only requests of its own kind.
   struct Kind {
     /// A freed block is reused only on this stream, which orders the two uses.
-    const void* stream = nullptr;
+    Owner stream;
     /// Small blocks are kept apart, or one of them would split a large hole for good.
     bool small = false;
     /// Or one tag's sleep would take another's blocks with it.
     const char* tag = nullptr;
 
-    using Key = std::tuple<uintptr_t, bool, uintptr_t>;
-    [[nodiscard]] Key key() const {
-      return std::tuple(reinterpret_cast<uintptr_t>(stream), small,
-                        reinterpret_cast<uintptr_t>(tag));
-    }
+    friend auto operator<=>(const Kind&, const Kind&) = default;
   };
 
   /// A block or a hole.
@@ -47,15 +54,21 @@ class Segments {
 
   void give_back(char* block);
 
-  /// Forgets the segments that hold no block, and returns their starts.
-  std::vector<char*> remove_empty_segments();
+  /// Forgets the segments that hold no block, and returns them.
+  std::vector<Piece> remove_empty_segments();
+
+  /// The streams that had the handle of `owner` before it, outside capture, and have segments.
+  [[nodiscard]] std::set<Owner> predecessors_of(const Owner& owner) const;
+
+  /// Gives `heir` the segments of those streams.
+  void pass_on(const std::set<Owner>& owners, const Owner& heir);
 
   /// By address. Together they cover every segment.
   [[nodiscard]] const std::map<char*, Piece>& pieces() const { return pieces_; }
 
  private:
   using Pieces = std::map<char*, Piece>;
-  using Hole = std::tuple<Kind::Key, size_t, char*>;
+  using Hole = std::tuple<Kind, size_t, char*>;
 
   static Hole as_hole(Pieces::const_iterator piece);
   void add_hole(char* start, size_t size, const Piece& like);

@@ -2,25 +2,18 @@
 
 #include <c10/cuda/CUDAGuard.h>
 #include <millpond/cuda.h>
+#include <millpond/detail/order_calls.h>
+
+#include <algorithm>
 
 namespace millpond::torch {
 namespace {
 
 using c10::cuda::CUDAStream;
+using detail::Framework;
 
-// Asking a capturing stream would break its capture.
-unsigned long long unique_id(CUDAStream stream) {
-  const c10::cuda::CUDAGuard device(stream.device_index());
-  unsigned long long id = 0;
-  return !is_capturing(stream) && cudaStreamGetId(stream.stream(), &id) == cudaSuccess ? id : 0;
-}
-
-// An external stream is known to be alive only while it is current, and even then its handle may
-// have passed to a new one. Inside a capture the pool finds that out for itself.
-bool can_free_on_external_stream(const Block& block) {
-  return block.stream == c10::cuda::getCurrentCUDAStream(block.device()) &&
-         (is_capturing(block.stream) ||
-          (block.stream_id != 0 && block.stream_id == unique_id(block.stream)));
+bool is_in_announced_capture(CUDAStream stream) {
+  return detail::is_capture_announced(stream.device_index()) && is_capturing(stream);
 }
 
 }  // namespace
@@ -35,30 +28,38 @@ bool is_capturing(CUDAStream stream) {
   return status != cudaStreamCaptureStatusNone;
 }
 
-DeviceAllocator& pool_allocator() { return CudaAllocator::instance(); }
-
-BoundStream* Streams::find(CUDAStream stream) {
-  Binding* binding = state_of(stream.device_index()).first.load(std::memory_order_acquire);
-  while (binding != nullptr && binding->stream != stream) {
-    binding = binding->next;
-  }
-  return binding != nullptr ? &binding->bound : nullptr;
+bool wait_for_device(c10::DeviceIndex device) {
+  const Result<detail::Fence> fence = detail::fence_device(device);
+  return fence.ok() && detail::wait_for(*fence) == Error::Ok;
 }
 
-// The caller holds the mutex. A stream that cannot be bound now is served by its handle.
-BoundStream* Streams::bind(CUDAStream stream) {
-  PerDevice& device = state_of(stream.device_index());
-  if (BoundStream* bound = find(stream); bound != nullptr || device.captures != 0) {
-    return bound;
+DeviceAllocator& pool_allocator() { return CudaAllocator::instance(); }
+
+const Streams::Known* Streams::find(CUDAStream stream) {
+  const Known* known = state_of(stream.device_index()).first.load(std::memory_order_acquire);
+  while (known != nullptr && known->stream != stream) {
+    known = known->next;
   }
-  Result<BoundStream> bound =
-      BoundStream::bind(cuda_device(stream.device_index()), stream.stream());
-  if (!bound.ok()) {
-    return nullptr;
+  return known;
+}
+
+const Streams::Known& Streams::remember(CUDAStream stream) {
+  const std::lock_guard guard(mutex_);
+  std::atomic<Known*>& first = state_of(stream.device_index()).first;
+  if (find(stream) == nullptr) {
+    first = new Known{stream, name_lasting_stream(Framework::PyTorch, stream.stream()), first};
   }
-  auto* binding = new Binding{stream, std::move(*bound), device.first};
-  device.first.store(binding, std::memory_order_release);
-  return &binding->bound;
+  return *find(stream);
+}
+
+detail::FrameworkStream Streams::name(CUDAStream stream) {
+  const Known* known = find(stream);
+  if (known == nullptr && lasts_for_ever(stream)) {
+    known = &remember(stream);
+  }
+  return known != nullptr && !is_in_announced_capture(stream)
+             ? known->name
+             : checked(name_stream(Framework::PyTorch, stream.device_index(), stream.stream()));
 }
 
 CUDAStream Streams::stream_for(cudaStream_t handle, c10::DeviceIndex device) {
@@ -66,86 +67,56 @@ CUDAStream Streams::stream_for(cudaStream_t handle, c10::DeviceIndex device) {
       current.stream() == handle) {
     return current;
   }
-  for (Binding* each = state_of(device).first; each != nullptr; each = each->next) {
-    if (each->stream.stream() == handle) {
+  for (const Known* each = state_of(device).first; each != nullptr; each = each->next) {
+    if (each->name.handle == handle) {
       return each->stream;
     }
   }
   return c10::cuda::getStreamFromExternal(handle, device);
 }
 
-Error Streams::allocate(Block& block) {
-  BoundStream* bound = find(block.stream);
-  if (bound == nullptr && lasts_for_ever(block.stream)) {
-    const std::lock_guard guard(mutex_);
-    bound = bind(block.stream);
-  } else if (bound == nullptr) {
-    block.stream_id = unique_id(block.stream);
-  }
-  const Result<void*> data =
-      bound != nullptr ? bound->allocate(block.requested, kAlignment)
-                       : pool_allocator().allocate_async(block.requested, block.device(),
-                                                         block.stream.stream(), kAlignment);
-  block.data = data.ok() ? *data : nullptr;
-  return data.error();
-}
-
-bool Streams::is_in_announced_capture(CUDAStream stream) {
-  return state_of(stream.device_index()).captures != 0 && is_capturing(stream);
-}
-
 // The uses are declared at the free, as PyTorch's cover all work up to then.
-bool Streams::order_after_other_streams(const Block& block) {
+bool Streams::declare_other_streams(const Block& block) {
   const std::lock_guard guard(mutex_);
-  for (const CUDAStream other : block.other_streams) {
-    // A use declared in a capture would not cover the stream's work from before it.
-    if (!lasts_for_ever(other) || is_in_announced_capture(other)) {
-      return false;
-    }
-    // Bound, its uses need no event until the memory is wanted.
-    bind(other);
-    if (pool_allocator().declare_use(block.data, block.device(), other.stream()) != Error::Ok) {
-      return false;
-    }
+  const auto declare = [&](CUDAStream other) {
+    return lasts_for_ever(other) &&
+           detail::declare_use(block.data, block.device(), other.stream()) == Error::Ok;
+  };
+  // Any stream may join a capture at any moment, and an event there would cover no real work.
+  return !detail::is_capture_announced(block.device()) &&
+         std::all_of(block.other_streams.begin(), block.other_streams.end(), declare);
+}
+
+// PyTorch's own captures keep only what is in their private pools.
+bool Streams::may_belong_to_a_graph(const Block& block) {
+  if (block.stream.id() == 0) {
+    return false;
   }
-  return true;
+  return find(block.stream) != nullptr ? detail::is_capture_announced(block.device()) &&
+                                             state_of(block.device()).captures == 0
+                                       : is_known_to_be_alive(block.stream);
 }
 
 void Streams::deallocate(const Block& block) {
-  BoundStream* bound = find(block.stream);
-  // Freed on a capturing stream, the block would be kept for as long as the graph.
-  const bool in_order = bound != nullptr || lasts_for_ever(block.stream)
-                            ? !is_in_announced_capture(block.stream)
-                            : can_free_on_external_stream(block);
-  if (!in_order || (!block.other_streams.empty() && !order_after_other_streams(block))) {
-    pool_allocator().deallocate(block.data, block.device());
-  } else if (bound != nullptr) {
-    bound->deallocate(block.data);
+  if (block.other_streams.empty() || declare_other_streams(block)) {
+    (void)deallocate_for(block.origin, block.device(), block.data, may_belong_to_a_graph(block));
   } else {
-    pool_allocator().deallocate_async(block.data, block.device(), block.stream.stream());
+    pool_allocator().deallocate(block.data, block.device());
   }
 }
 
 void Streams::begin_capture(c10::DeviceIndex device) {
   const std::lock_guard guard(mutex_);
-  // An announcement needs at least one binding.
-  TORCH_CHECK(bind(c10::cuda::getDefaultCUDAStream(device)) != nullptr, last_error_message());
+  check(detail::announce_capture(device, true));
   ++all_captures_;
-  if (state_of(device).captures++ == 0) {
-    for (Binding* each = state_of(device).first; each != nullptr; each = each->next) {
-      each->bound.begin_capture();
-    }
-  }
+  ++state_of(device).captures;
 }
 
 void Streams::end_capture(c10::DeviceIndex device) {
   const std::lock_guard guard(mutex_);
+  (void)detail::announce_capture(device, false);
   --all_captures_;
-  if (--state_of(device).captures == 0) {
-    for (Binding* each = state_of(device).first; each != nullptr; each = each->next) {
-      each->bound.end_capture();
-    }
-  }
+  --state_of(device).captures;
 }
 
 }  // namespace millpond::torch

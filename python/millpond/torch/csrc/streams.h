@@ -8,23 +8,23 @@
 
 namespace millpond::torch {
 
-/// Serves the blocks that are in no private pool, by the fastest route that is safe for each
-/// stream, and tells the pool of PyTorch's captures. Thread-safe.
+/// Names PyTorch's streams for the pool, frees the blocks that are in no private pool, and tells
+/// the pool of PyTorch's captures. Thread-safe.
 class Streams {
  public:
-  /// Fills in `data` and `stream_id`.
-  Error allocate(Block& block);
+  /// Makes no driver call for one of PyTorch's own streams, unless a capture is announced.
+  detail::FrameworkStream name(c10::cuda::CUDAStream stream);
+
   /// The block's other streams are all on its own device.
   void deallocate(const Block& block);
 
   /// PyTorch's stream with this handle, if it has allocated; otherwise an external one.
   c10::cuda::CUDAStream stream_for(cudaStream_t handle, c10::DeviceIndex device);
 
-  /// Any stream of the device may join the capture, so it is announced on all of them.
   void begin_capture(c10::DeviceIndex device);
   void end_capture(c10::DeviceIndex device);
 
-  /// Runs `body` unless a capture is announced on any device. None begins meanwhile.
+  /// Runs `body` unless PyTorch is capturing on any device. It begins no capture meanwhile.
   template <typename Body>
   void unless_capturing(Body body) {
     const std::lock_guard guard(mutex_);
@@ -34,22 +34,22 @@ class Streams {
   }
 
  private:
-  struct Binding {
+  struct Known {
     c10::cuda::CUDAStream stream;
-    BoundStream bound;
-    /// A device's bindings are never removed, so the list is read with no lock.
-    Binding* next;
+    detail::FrameworkStream name;
+    /// None is ever removed, so the list is read with no lock.
+    Known* next;
   };
   struct PerDevice {
-    std::atomic<Binding*> first{nullptr};
+    std::atomic<Known*> first{nullptr};
     std::atomic<int> captures{0};
   };
 
   PerDevice& state_of(c10::DeviceIndex device) { return devices_.at(static_cast<size_t>(device)); }
-  BoundStream* find(c10::cuda::CUDAStream stream);
-  BoundStream* bind(c10::cuda::CUDAStream stream);
-  bool is_in_announced_capture(c10::cuda::CUDAStream stream);
-  bool order_after_other_streams(const Block& block);
+  const Known* find(c10::cuda::CUDAStream stream);
+  const Known& remember(c10::cuda::CUDAStream stream);
+  bool declare_other_streams(const Block& block);
+  bool may_belong_to_a_graph(const Block& block);
 
   std::mutex mutex_;
   int all_captures_ = 0;
@@ -58,6 +58,9 @@ class Streams {
 
 /// True also if that cannot be told. The stream must be alive.
 bool is_capturing(c10::cuda::CUDAStream stream);
+
+/// Blocks until the device's work has ended, as cudaFree does. False during a known capture.
+bool wait_for_device(c10::DeviceIndex device);
 
 /// The library's own, whatever the program has registered.
 DeviceAllocator& pool_allocator();

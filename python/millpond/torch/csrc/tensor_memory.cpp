@@ -5,19 +5,38 @@
 
 namespace millpond::torch {
 
+using Effort = WaitingRoom::Effort;
+
 TensorMemory& TensorMemory::instance() {
   static auto* const memory = new TensorMemory;
   return *memory;
 }
 
+bool TensorMemory::reuse(Block& block) {
+  if (!pools.has_routes() || !pools.reuse(block)) {
+    block.data = reuse_for(block.origin, block.device(), block.requested, kAlignment);
+  }
+  return block.data != nullptr;
+}
+
 Error TensorMemory::try_allocate(Block& block) {
+  // Only a miss looks at what waits, so that a hit makes no driver call.
+  if (!waiting_.empty()) [[unlikely]] {
+    if (reuse(block)) {
+      return Error::Ok;
+    }
+    settle(Effort::kDeviceFence);
+  }
+  block.pool = nullptr;
   if (pools.has_routes()) {
-    block.pool = nullptr;
     if (const Error error = pools.allocate(block); block.pool != nullptr) {
       return error;
     }
   }
-  return streams.allocate(block);
+  const Result<void*> data =
+      allocate_for(block.origin, block.device(), block.requested, kAlignment);
+  block.data = *data;
+  return data.error();
 }
 
 void* TensorMemory::allocate(size_t nbytes, c10::cuda::CUDAStream stream) {
@@ -26,11 +45,14 @@ void* TensorMemory::allocate(size_t nbytes, c10::cuda::CUDAStream stream) {
   }
   TORCH_CHECK_WITH(OutOfMemoryError, nbytes <= SIZE_MAX / 2, "CUDA out of memory. Requested ",
                    nbytes, " bytes");
-  Block block{.requested = nbytes, .stream = stream};
+  Block block{.requested = nbytes, .stream = stream, .origin = streams.name(stream)};
   if (!has_used(block.device())) {
     used_.at(static_cast<size_t>(block.device())) = true;
   }
-  settle(false);
+  if (captures.any()) [[unlikely]] {
+    captures.forget_failed(false);
+    block.era = block.origin.capturing && captures.any() ? captures.era() : 0;
+  }
   Error error = try_allocate(block);
   if (error == Error::MemoryAllocationFailed && let_go()) {
     error = try_allocate(block);
@@ -61,7 +83,13 @@ bool TensorMemory::deallocate(void* data) {
   const auto is_beyond_the_pool = [&](c10::cuda::CUDAStream other) {
     return block->pool != nullptr || other.device_index() != block->device();
   };
-  if (std::any_of(block->other_streams.begin(), block->other_streams.end(), is_beyond_the_pool)) {
+  if (block->pool != nullptr && block->era == captures.era() &&
+      (!block->other_streams.empty() || !pools.follow_to_free(*block))) {
+    // No work outside the graph has seen it, so it waits only for the end of the capture.
+    block->other_streams.clear();
+    waiting_.add(std::move(*block));
+  } else if (std::any_of(block->other_streams.begin(), block->other_streams.end(),
+                         is_beyond_the_pool)) {
     waiting_.add(std::move(*block));
   } else {
     release(*block);
@@ -71,16 +99,16 @@ bool TensorMemory::deallocate(void* data) {
 
 bool TensorMemory::let_go(c10::MempoolId_t only) {
   const bool held_some = !waiting_.empty() || captures.any();
-  settle(true);
+  settle(Effort::kWait);
   return !captures.any() && (pools.return_borrowed_segments(only) || held_some);
 }
 
-void TensorMemory::settle(bool wait) {
+void TensorMemory::settle(Effort effort) {
   if (captures.any()) [[unlikely]] {
-    captures.forget_failed(wait);
+    captures.forget_failed(effort == Effort::kWait);
   }
   if (!waiting_.empty()) {
-    for (const Block& block : waiting_.take_finished(wait)) {
+    for (const Block& block : waiting_.take_finished(effort)) {
       release(block);
     }
   }

@@ -14,15 +14,6 @@ namespace millpond::torch {
 
 using c10::cuda::CUDACachingAllocator::OutOfMemoryObserver;
 
-/// Throws the thread's last failure as PyTorch's error, unless there is none.
-inline void check(Error error) { TORCH_CHECK(error == Error::Ok, last_error_message()); }
-
-template <typename Value>
-Value checked(Result<Value> result) {
-  check(result.error());
-  return std::move(*result);
-}
-
 /// Takes each of PyTorch's blocks from its allocation to its reuse. Thread-safe.
 class TensorMemory {
  public:
@@ -35,7 +26,7 @@ class TensorMemory {
   bool deallocate(void* data);
 
   /// Frees what no longer waits for another stream.
-  void settle(bool wait);
+  void settle(WaitingRoom::Effort effort);
   /// Lets go of all that it can, and may wait. False if there was nothing to try.
   bool let_go(c10::MempoolId_t only = {});
 
@@ -52,6 +43,7 @@ class TensorMemory {
   PrivatePools pools;
 
  private:
+  bool reuse(Block& block);
   Error try_allocate(Block& block);
   void release(const Block& block);
   [[noreturn]] void throw_out_of_memory(const Block& block);

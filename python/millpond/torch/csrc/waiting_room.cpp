@@ -1,58 +1,64 @@
 #include "waiting_room.h"
 
-#include <c10/cuda/CUDAGraphsC10Utils.h>
-#include <c10/cuda/CUDAGuard.h>
+#include <algorithm>
 
 namespace millpond::torch {
 
-// Turns each of the block's other streams into an event behind it.
-void WaitingRoom::record_events(Entry& entry) {
-  for (auto& streams = entry.block.other_streams; !streams.empty(); streams.pop_back()) {
-    const c10::cuda::CUDAGuard device(streams.back().device_index());
-    cudaEvent_t event = nullptr;
-    C10_CUDA_CHECK(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
-    entry.events.push_back(event);
-    C10_CUDA_CHECK(cudaEventRecord(event, streams.back().stream()));
-  }
+// Turns the block's other streams into fences behind them. One that fails is tried again later.
+void WaitingRoom::record_fences(Entry& entry, DeviceFences* device_fences) {
+  std::erase_if(entry.block.other_streams, [&](c10::cuda::CUDAStream stream) {
+    const c10::DeviceIndex device = stream.device_index();
+    Result<detail::Fence> fence = Error::NotFound;
+    if (lasts_for_ever(stream)) {
+      fence = detail::fence_stream(device, stream.stream());
+    } else if (device_fences != nullptr) {
+      if (!device_fences->contains(device)) {
+        device_fences->emplace(device, detail::fence_device(device));
+      }
+      fence = device_fences->at(device);
+    }
+    if (fence.ok()) {
+      entry.fences.push_back(*fence);
+    }
+    return fence.ok();
+  });
 }
 
 bool WaitingRoom::has_finished(Entry& entry, bool wait) {
-  for (; !entry.events.empty(); entry.events.pop_back()) {
-    cudaEvent_t event = entry.events.back();
-    const cudaError_t status = wait ? cudaEventSynchronize(event) : cudaEventQuery(event);
-    if (status == cudaErrorNotReady) {
-      (void)cudaGetLastError();
+  for (; !entry.fences.empty(); entry.fences.pop_back()) {
+    if (wait) {
+      check(wait_for(entry.fences.back()));
+    } else if (!checked(has_passed(entry.fences.back()))) {
       return false;
     }
-    C10_CUDA_CHECK(status);
-    C10_CUDA_CHECK_WARN(cudaEventDestroy(event));
   }
-  return true;
+  return entry.block.other_streams.empty();
 }
 
 void WaitingRoom::add(Block block) {
   const std::lock_guard guard(mutex_);
   entries_.push_back({std::move(block), {}});
   empty_ = false;
-  streams_.unless_capturing([&] { record_events(entries_.back()); });
+  streams_.unless_capturing([&] { record_fences(entries_.back(), nullptr); });
 }
 
-std::vector<Block> WaitingRoom::take_finished(bool wait) {
+std::vector<Block> WaitingRoom::take_finished(Effort effort) {
   const std::lock_guard guard(mutex_);
   bool recorded = false;
   streams_.unless_capturing([&] {
+    DeviceFences device_fences;
     for (Entry& entry : entries_) {
-      record_events(entry);
+      record_fences(entry, effort != Effort::kNoDeviceFence ? &device_fences : nullptr);
     }
     recorded = true;
   });
   std::vector<Block> finished;
-  if (recorded) {
-    // Otherwise a query would break a capture that another thread begins meanwhile.
-    const c10::cuda::CUDAStreamCaptureModeGuard relaxed(cudaStreamCaptureModeRelaxed);
-    // The oldest is the likeliest to have finished, so a call that finds none costs one query.
-    for (; !entries_.empty() && has_finished(entries_.front(), wait); entries_.pop_front()) {
-      finished.push_back(std::move(entries_.front().block));
+  for (auto entry = entries_.begin(); recorded && entry != entries_.end();) {
+    if (has_finished(*entry, effort == Effort::kWait)) {
+      finished.push_back(std::move(entry->block));
+      entry = entries_.erase(entry);
+    } else {
+      ++entry;
     }
   }
   empty_ = entries_.empty();

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <millpond/detail/order_calls.h>
+
 #include <atomic>
 #include <list>
+#include <map>
 #include <mutex>
 
 #include "streams.h"
@@ -12,21 +15,30 @@ namespace millpond::torch {
 /// ended: those of private pools, and those used from another device. Thread-safe.
 class WaitingRoom {
  public:
+  /// An external stream may be gone, so only a device-wide event can stand for it.
+  enum class Effort : uint8_t {
+    kNoDeviceFence,
+    /// For a request that would otherwise take new memory.
+    kDeviceFence,
+    kWait,
+  };
+
   explicit WaitingRoom(Streams& streams) : streams_(streams) {}
 
   void add(Block block);
   [[nodiscard]] bool empty() const { return empty_.load(std::memory_order_relaxed); }
 
-  /// The blocks that now have no other streams; none during a capture. With `wait`, all of them.
-  std::vector<Block> take_finished(bool wait);
+  /// The blocks that now have no other streams; none while PyTorch is capturing.
+  std::vector<Block> take_finished(Effort effort);
 
  private:
   struct Entry {
     Block block;
-    std::vector<cudaEvent_t> events;
+    std::vector<detail::Fence> fences;
   };
+  using DeviceFences = std::map<c10::DeviceIndex, Result<detail::Fence>>;
 
-  static void record_events(Entry& entry);
+  static void record_fences(Entry& entry, DeviceFences* device_fences);
   static bool has_finished(Entry& entry, bool wait);
 
   Streams& streams_;

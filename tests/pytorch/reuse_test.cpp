@@ -1,0 +1,200 @@
+// Where a freed block may go, and when.
+
+#include <thread>
+
+#include "fixture.h"
+
+namespace millpond::test {
+namespace {
+
+void on_another_thread(const std::function<void()>& work) {
+  std::thread([&] {
+    backend().enter_thread();
+    work();
+  }).join();
+}
+
+// Right under PyTorch with no record_stream, so long as `maker` waits before it allocates again.
+void drop_under_a_reader(CUDAStream maker, CUDAStream reader, size_t bytes, bool elsewhere) {
+  std::vector<Tensor> tensors = scribble(maker, bytes);
+  // All that the making stream has done is known to be over, so its own events prove nothing.
+  synchronize();
+  for (const Tensor& tensor : tensors) {
+    tensor.touch(reader, false);
+  }
+  elsewhere ? on_another_thread([&] { tensors.clear(); }) : tensors.clear();
+}
+
+class PyTorchReuse : public PyTorch {
+ protected:
+  // With the free on each kind of thread, for each size, and each kind of stream as the maker.
+  void after_each_drop(const std::function<void(CUDAStream maker, size_t bytes)>& take) {
+    const OwnedStream external;
+    for (const CUDAStream maker :
+         {first_, c10::cuda::getDefaultCUDAStream(0), as_external(external)}) {
+      for (const size_t bytes : kSizes) {
+        for (const bool elsewhere : {false, true}) {
+          const CUDAStreamGuard current(maker);
+          drop_under_a_reader(maker, second_, bytes, elsewhere);
+          fake_cuda::advance(maker);
+          take(maker, bytes);
+          ASSERT_EQ(backend().take_faults(), "");
+          caching::emptyCache();
+        }
+      }
+    }
+  }
+};
+
+TEST_F(PyTorchReuse, AnotherStreamWaitsForEveryReader) {
+  after_each_drop([&](CUDAStream, size_t bytes) { scribble(third_, bytes); });
+}
+
+TEST_F(PyTorchReuse, AnotherLibraryWaitsEvenOnTheSameStream) {
+  after_each_drop([](CUDAStream maker, size_t bytes) { scribble(Stream(maker.stream()), bytes); });
+}
+
+TEST_F(PyTorchReuse, ABufferWaits) {
+  after_each_drop([&](CUDAStream, size_t bytes) { scribble(Stream(third_), bytes, false); });
+}
+
+TEST_F(PyTorchReuse, ATagOrAPrivatePoolWaits) {
+  after_each_drop([](CUDAStream maker, size_t bytes) {
+    const TagScope scope("tag");
+    scribble(maker, bytes);
+  });
+  after_each_drop([](CUDAStream maker, size_t bytes) {
+    const PoolScope scope;
+    scribble(maker, bytes);
+  });
+}
+
+TEST_F(PyTorchReuse, TheRuleHoldsInsideATag) {
+  const TagScope scope("tag");
+  after_each_drop([&](CUDAStream, size_t bytes) { scribble(third_, bytes); });
+}
+
+TEST_F(PyTorchReuse, TheDriverWaits) {
+  after_each_drop([](CUDAStream, size_t) { caching::emptyCache(); });
+  after_each_drop([](CUDAStream, size_t) { EXPECT_OK(trim(device())); });
+}
+
+TEST_F(PyTorchReuse, TheRuleHoldsAtTheLimitAndAllMemoryIsUsed) {
+  ASSERT_OK(set_memory_limit(device(), 80 * kMiB));
+  drop_under_a_reader(first_, second_, kMiB, false);
+  drop_under_a_reader(third_, first_, kMiB, true);
+  scribble(Stream(third_), kMiB);
+  drop_under_a_reader(second_, first_, kMiB, false);
+  scribble(Stream(third_), kMiB, false);
+}
+
+// A raw pointer outlives its tensor, and no allocation comes in between.
+TEST_F(PyTorchReuse, EmptyingTheCacheWaitsForWorkQueuedAfterTheFree) {
+  const fake_cuda::Range stale{Tensor(first_, 32 * kMiB).data.get(), 32 * kMiB};
+  const Tensor fenced(second_, 64 * kMiB);
+  EXPECT_CUDA(fake_cuda::launch(first_, {stale}, {}));
+  caching::emptyCache();
+}
+
+TEST_F(PyTorchReuse, StreamsAndLibrariesStillShareMemory) {
+  for (int turn = 0; turn < 3; ++turn) {
+    for (const CUDAStream stream : {first_, c10::cuda::getDefaultCUDAStream(0), second_}) {
+      scribble(stream, 4 * kMiB);
+      synchronize();
+    }
+    scribble(Stream(third_), 4 * kMiB, false);
+    synchronize();
+  }
+  EXPECT_LE(stats().reserved_bytes, 300 * kMiB);
+}
+
+TEST_F(PyTorchReuse, MemoryPassesOnWhileTheHostStaysAhead) {
+  scribble(first_, 4 * kMiB);
+  const Tensor fenced(second_, 4 * kMiB);
+  fake_cuda::advance_all();
+  const Stall stall(second_.stream());
+  scribble(second_, 4 * kMiB);
+  EXPECT_LE(stats().reserved_bytes, 300 * kMiB);
+}
+
+TEST_F(PyTorchReuse, ARecordedBlockReturnsToItsStreamThoughAnotherIsStuck) {
+  const Stall stall(third_.stream());
+  for (int step = 0; step < 100; ++step) {
+    const Tensor tensor(first_, 8 * kMiB);
+    caching::recordStream(tensor.data, second_);
+  }
+  EXPECT_LE(stats().reserved_bytes, 24 * kMiB);
+}
+
+TEST_F(PyTorchReuse, AHitMakesNoDriverCall) {
+  std::optional<Tensor> waiting;
+  for (const bool something_waits : {false, true}) {
+    if (something_waits) {
+      waiting.emplace(first_, kMiB);
+      caching::recordStream(waiting->data, c10::cuda::getDefaultCUDAStream(1));
+    }
+    for (const CUDAStream stream : {c10::cuda::getDefaultCUDAStream(0), first_}) {
+      const CUDAStreamGuard guard(stream);
+      const auto pairs = [] {
+        for (int count = 0; count < 1000; ++count) {
+          caching::get()->allocate(kSizes.at(static_cast<size_t>(count) % kSizes.size()));
+        }
+      };
+      pairs();
+      waiting.reset();
+      const uint64_t calls = fake_cuda::call_count();
+      pairs();
+      EXPECT_EQ(fake_cuda::call_count(), calls);
+    }
+  }
+}
+
+TEST_F(PyTorchReuse, OnlyAMissThatCouldGainRecordsADeviceWideEvent) {
+  const auto events = [] { return fake_cuda::call_count("cuCtxRecordEvent"); };
+  const uint64_t before = events();
+  scribble(first_, kMiB);
+  scribble(first_, 3 * kMiB);
+  scribble(Stream(second_), kMiB);
+  EXPECT_EQ(events(), before);
+  const Tensor miss(third_, 512 * kMiB);
+  EXPECT_EQ(events(), before + 1);
+}
+
+TEST_F(PyTorchReuse, AMissOnAnotherThreadBreaksNoCaptureThatHasYetToAllocate) {
+  const auto miss = [&] {
+    on_another_thread([&] {
+      scribble(second_, 2 * kMiB);
+      scribble(third_, 3 * kMiB);
+      scribble(Stream(third_), kMiB, false);
+      caching::emptyCache();
+    });
+  };
+  const CUDAStreamGuard guard(first_);
+  capture_to_pool(first_, miss);
+  caching::releasePool(0, kPool);
+
+  BoundStream bound = bind(first_.stream());
+  bound.begin_capture();
+  capture(first_.stream(), miss);
+  bound.end_capture();
+}
+
+// As when CuPy captures one of PyTorch's streams.
+TEST_F(PyTorchReuse, AnotherLibrarysCaptureKeepsTheTensorsThatItUses) {
+  std::optional<Tensor> from_before(std::in_place, first_, kMiB);
+  BoundStream bound = bind(first_.stream());
+  bound.begin_capture();
+  const Executable graph = instantiate(capture(first_.stream(), [&] {
+    from_before->touch(first_, true);
+    from_before.reset();
+    scribble(first_, kMiB);
+  }));
+  bound.end_capture();
+  synchronize();
+  caching::emptyCache();
+  const std::vector<Tensor> bystanders = scribble(second_, kMiB);
+  replay(graph, first_.stream());
+}
+
+}  // namespace
+}  // namespace millpond::test
