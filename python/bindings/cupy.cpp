@@ -1,5 +1,8 @@
 // CuPy's allocator. It is written here so that no Python code runs for an allocation or a free.
 
+#include <millpond/detail/adapter_calls.h>
+#include <millpond/detail/framework_calls.h>
+
 #include <atomic>
 #include <memory>
 #include <optional>
@@ -14,6 +17,7 @@ namespace {
 
 /// That of CuPy's own pool, which textures need.
 constexpr size_t kAlignment = 512;
+constexpr detail::Framework kCupy = detail::Framework::CuPy;
 constexpr uintptr_t kLegacyStream = 1;
 constexpr uintptr_t kPerThreadStream = 2;
 
@@ -55,7 +59,6 @@ class Block {
  public:
   Block(std::shared_ptr<const Cupy> cupy, DeviceIndex index, nb::object stream)
       : cupy_(std::move(cupy)),
-        allocator_(allocator_for(DeviceType::CUDA)),
         index_(index),
         stream_(std::move(stream)),
         handle_(cupy_->handle_of(stream_)) {}
@@ -69,28 +72,34 @@ class Block {
     const std::optional<Streams> streams = find_streams();
     const ReleasedGil released;
     const bool covers_current =
-        streams &&
-        (streams->current == handle_ ||
-         allocator_.declare_use(data_, index_, to_stream(streams->current)) == Error::Ok);
+        streams && (streams->current == handle_ ||
+                    detail::declare_use(data_, index_, to_stream(streams->current)) == Error::Ok);
     if (covers_current && streams->own_is_usable) {
-      allocator_.deallocate_async(data_, index_, to_stream(handle_));
+      (void)deallocate_for(origin_, index_, data_, handle_ != kLegacyStream);
     } else {
-      allocator_.deallocate(data_, index_);
+      (void)detail::deallocate(data_, index_);
     }
   }
 
   // It may wait for the device, whose host callbacks may be waiting for the GIL.
   Error allocate(size_t size) {
-    const Result<void*> data = without_gil(
-        [&] { return allocator_.allocate_async(size, index_, to_stream(handle_), kAlignment); });
-    data_ = *data;
-    return data.error();
+    return without_gil([&] {
+      // Any other stream may have been drawn into a capture by code that CuPy does not see.
+      const Result<detail::FrameworkStream> origin =
+          handle_ == kLegacyStream ? name_lasting_stream(kCupy, to_stream(handle_))
+                                   : name_stream(kCupy, index_, to_stream(handle_));
+      origin_ = *origin;
+      const Result<void*> data =
+          origin.ok() ? allocate_for(origin_, index_, size, kAlignment) : origin.error();
+      data_ = *data;
+      return data.error();
+    });
   }
 
   [[nodiscard]] uintptr_t data() const { return reinterpret_cast<uintptr_t>(data_); }
 
   void declare_use(uintptr_t stream) {
-    check(without_gil([&] { return allocator_.declare_use(data_, index_, to_stream(stream)); }));
+    check(without_gil([&] { return detail::declare_use(data_, index_, to_stream(stream)); }));
   }
 
  private:
@@ -120,11 +129,11 @@ class Block {
   }
 
   std::shared_ptr<const Cupy> cupy_;
-  DeviceAllocator& allocator_;
   DeviceIndex index_;
   nb::object stream_;
   uintptr_t handle_;
   uint64_t thread_ = this_thread();
+  detail::FrameworkStream origin_;
   void* data_ = nullptr;
 };
 
@@ -146,6 +155,9 @@ nb::object allocate(const std::shared_ptr<const Cupy>& cupy, size_t size) {
 
 void bind_cupy(nb::module_& module) {
   nb::class_<Block>(module, "CupyBlock").def("declare_use", &Block::declare_use);
+  module.def("announce_capture", [](DeviceIndex index, bool begins) {
+    return without_gil([&] { return detail::announce_capture(index, begins); }) == Error::Ok;
+  });
   module.def("cupy_allocator",
              [](nb::handle cuda, nb::object out_of_memory, uintptr_t null_stream) {
                const auto cupy = std::make_shared<const Cupy>(

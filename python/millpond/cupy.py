@@ -7,7 +7,7 @@ from typing import Any
 import cupy
 
 import millpond
-from millpond import _core, _in_flight, _streams
+from millpond import _captures, _core, _in_flight, _streams
 
 __all__ = ["declare_use", "install"]
 
@@ -25,6 +25,8 @@ def install(*, pinned: bool = False) -> None:
     """
     if millpond.device_count("cuda") == 0:
         millpond.device_info("cuda")  # Raises, with the cause.
+    _captures.watch("cupy")
+    _captures.watch("torch")
     cupy.cuda.set_allocator(_core.cupy_allocator(cupy.cuda, _out_of_memory, _null_stream()))
     cupy.get_default_memory_pool().free_all_blocks()
     if pinned:

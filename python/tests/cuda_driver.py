@@ -116,6 +116,11 @@ def keep_fake_running():
     threading.Thread(target=run, daemon=True).start()
 
 
+def call_count(name=None):
+    """Of one driver function, or of all. Only on the fake."""
+    return _control("10call_countEPKc", c_uint64)(name and name.encode())
+
+
 def take_violations():
     """The races and misuses that the fake's oracle has seen."""
     texts = _control("15take_violationsB5cxx11Ev", _Vector)()

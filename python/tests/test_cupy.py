@@ -80,6 +80,55 @@ def test_a_slow_reader_sees_the_old_bytes(cp, how):
     assert set(result.get()) == {7}
 
 
+def test_a_dropped_array_reaches_another_stream_only_after_every_reader(cp):
+    slow_copy = cp.RawKernel(SLOW_COPY, "slow_copy")
+    maker, reader, other = (cp.cuda.Stream(non_blocking=True) for _ in range(3))
+    with maker:
+        made, result = cp.full(16 * MIB, 7, "int32"), cp.zeros(32, "int32")
+        cp.cuda.runtime.deviceSynchronize()
+        with reader:
+            slow_copy((1,), (32,), (made, result))
+        del made
+    with other:
+        _others = [cp.full(2 * MIB, 9, "int32") for _ in range(16)]
+    cp.cuda.runtime.deviceSynchronize()
+    assert set(result.get()) == {7}
+
+
+@pytest.mark.parametrize("served, capturing", [("cupy", "torch"), ("torch", "cupy")])
+def test_a_miss_on_another_thread_breaks_no_capture_that_has_yet_to_allocate(cp, served, capturing):
+    pytest.importorskip("torch", minversion="2.11")
+    programs.run(f"""
+        from concurrent.futures import ThreadPoolExecutor
+        import millpond
+        millpond.{served}.install()
+        import cupy, torch
+
+        def miss(size):
+            if "{served}" == "cupy":
+                with cupy.cuda.Stream(non_blocking=True):
+                    cupy.empty(size, "uint8")
+            else:
+                with torch.cuda.stream(torch.cuda.Stream()):
+                    torch.empty(size, dtype=torch.uint8, device="cuda")
+
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(miss, 32 << 20).result()
+            for number, library in enumerate(["{capturing}", "{served}"]):
+                before = millpond.pool_stats("cuda").reserved_bytes
+                if library == "cupy":
+                    stream = cupy.cuda.Stream(non_blocking=True)
+                    stream.begin_capture()
+                    thread.submit(miss, before + (32 << 20)).result()
+                    stream.end_capture()
+                else:
+                    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+                        thread.submit(miss, before + (32 << 20)).result()
+                        thread.submit(miss, before + (64 << 20)).result()
+                assert millpond.pool_stats("cuda").reserved_bytes > before
+    """)
+
+
 def test_short_lived_streams_keep_memory_flat(cp):
     before = millpond.pool_stats("cuda").reserved_bytes
     for number in range(500):

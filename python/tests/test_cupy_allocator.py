@@ -81,7 +81,7 @@ def read_slowly(block, stream):
 
 
 def overwrite_new_blocks(allocate, stream):
-    for block in [allocate(SIZE) for _ in range(8)]:
+    for block in [allocate(SIZE) for _ in range(32)]:
         driver.fill(stream, block.ptr, SIZE, 9)
 
 
@@ -120,6 +120,45 @@ def test_a_use_on_a_second_stream_delays_reuse(cuda, allocate, how):
     cuda.current = home
     overwrite_new_blocks(allocate, home.ptr)
     check()
+
+
+@pytest.mark.parametrize("taker", ["stream", "buffer", "tag", "driver"])
+@pytest.mark.parametrize("null", [False, True])
+def test_a_dropped_block_goes_elsewhere_only_after_every_reader(cuda, allocate, taker, null):
+    home, reader, other = ExternalStream(0) if null else Stream(), Stream(), Stream()
+    cuda.current = home
+    block = allocate(SIZE)
+    check = read_slowly(block, reader.ptr)
+    del block
+    if taker == "stream":
+        cuda.current = other
+        overwrite_new_blocks(allocate, other.ptr)
+    elif taker == "buffer":
+        for buffer in [millpond.DeviceMemoryBuffer(SIZE, "cuda:0") for _ in range(32)]:
+            driver.fill(other.ptr, buffer.data, SIZE, 9)
+    elif taker == "tag":
+        with millpond.tag_scope("elsewhere"):
+            overwrite_new_blocks(allocate, home.ptr or driver.LEGACY)
+    else:
+        millpond.trim("cuda:0")
+    check()
+
+
+def test_streams_share_memory(cuda, allocate):
+    for stream in (Stream(), ExternalStream(0), Stream()):
+        cuda.current = stream
+        driver.fill(stream.ptr or driver.LEGACY, allocate(64 * SIZE).ptr, SIZE, 1)
+        driver.call("cuCtxSynchronize")
+    assert millpond.pool_stats("cuda:0").reserved_bytes < 128 * SIZE
+
+
+@pytest.mark.fake
+def test_a_hit_on_the_null_stream_makes_no_driver_call(cuda, allocate):
+    allocate(SIZE)
+    calls = driver.call_count()
+    for _ in range(100):
+        allocate(SIZE)
+    assert driver.call_count() == calls
 
 
 def test_an_external_stream_may_be_destroyed_before_its_blocks(cuda, allocate):

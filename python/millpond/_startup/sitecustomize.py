@@ -10,8 +10,9 @@ import importlib.machinery
 import importlib.util
 import os
 import sys
-from collections.abc import Sequence
-from types import ModuleType
+from functools import partial
+
+from _millpond_imports import after_import
 
 
 def _install_in(library: str) -> None:
@@ -26,30 +27,6 @@ def _install_in(library: str) -> None:
         adapter.install()
 
 
-class _InstallAfterImport:
-    """Finds PyTorch and CuPy as the other finders would, and adds a last step to their import."""
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        library = name.removeprefix("millpond.")
-        if library not in ("torch", "cupy"):
-            return None
-        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        spec = next(filter(None, (each.find_spec(name, path, target) for each in later)), None)
-        if spec is None or spec.loader is None:
-            return spec
-        execute = spec.loader.exec_module
-
-        def execute_and_install(module: ModuleType) -> None:
-            execute(module)
-            if module.__name__ == name:
-                _install_in(library)
-
-        spec.loader.exec_module = execute_and_install  # type: ignore[method-assign]
-        return spec
-
-
 def _run_the_hidden_sitecustomize() -> None:
     # By name, as `run` may be nested, and from another installation.
     ours = os.path.join("millpond", "_startup")
@@ -60,5 +37,6 @@ def _run_the_hidden_sitecustomize() -> None:
         spec.loader.exec_module(module)
 
 
-sys.meta_path.insert(0, _InstallAfterImport())
+for _module in ("torch", "cupy", "millpond.torch", "millpond.cupy"):
+    after_import(_module, partial(_install_in, _module.removeprefix("millpond.")))
 _run_the_hidden_sitecustomize()

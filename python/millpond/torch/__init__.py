@@ -7,6 +7,7 @@ import ctypes
 import torch
 
 import millpond
+from millpond import _captures
 from millpond.torch._build import allocator_library
 
 __all__ = ["download", "install", "upload"]
@@ -33,6 +34,7 @@ def install() -> None:
     replace_allocator.restype = ctypes.c_bool
     if not replace_allocator():
         raise millpond.InvalidStateError(_TOO_LATE)
+    _captures.watch("cupy")
 
 
 def upload(tensor: torch.Tensor, device: torch.device | str | int = "cuda") -> torch.Tensor:
