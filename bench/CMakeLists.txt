@@ -48,7 +48,7 @@ set_source_files_properties(conditions.cpp PROPERTIES COMPILE_DEFINITIONS
 if(MILLPOND_BUILD_TESTS)
   add_test(NAME bench.smoke COMMAND ${CMAKE_COMMAND}
     -DBENCH=$<TARGET_FILE:millpond_bench> -DTRACE=${PROJECT_SOURCE_DIR}/traces/resnet50_train.csv
-    -P ${CMAKE_CURRENT_SOURCE_DIR}/smoke_test.cmake)
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/tests/smoke.cmake)
   if(MILLPOND_HAS_CUDA)
     add_test(NAME bench.adapters.fake
              COMMAND millpond_bench --device cuda --suites adapters --duration 0.001)

@@ -21,8 +21,8 @@ double figure_of(const Outcome& outcome, std::string_view name) {
 template <typename ValueOf>
 std::string format_cell(const std::vector<Shown>& shown, ValueOf value_of) {
   std::string text;
-  for (const auto& [figure, decimals] : shown) {
-    text += (text.empty() ? "" : ", ") + format_number(value_of(figure), decimals);
+  for (const auto& [figure, decimals, most_digits] : shown) {
+    text += (text.empty() ? "" : ", ") + format_number(value_of(figure), decimals, most_digits);
   }
   return text;
 }
@@ -128,6 +128,14 @@ std::string format_number(double value, int decimals) {
   std::ostringstream text;
   text << std::fixed << std::setprecision(decimals) << value;
   return text.str();
+}
+
+std::string format_number(double value, int decimals, int most_digits) {
+  while (decimals > 0 &&
+         std::abs(value) + 0.5 * std::pow(10, -decimals) >= std::pow(10, most_digits - decimals)) {
+    --decimals;
+  }
+  return format_number(value, decimals);
 }
 
 void print_markdown_table(const std::vector<std::vector<std::string>>& rows) {

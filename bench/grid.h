@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,6 +20,8 @@ struct Workload {
 struct Shown {
   std::string figure;
   int decimals = 0;
+  /// Decimals are dropped from a figure that would have more digits than this.
+  int most_digits = std::numeric_limits<double>::digits10;
 };
 
 /// The outcomes of some contenders on some workloads. A figure that was not measured is NaN, and so
@@ -55,6 +58,9 @@ class Grid {
 
 /// "-" for NaN.
 std::string format_number(double value, int decimals);
+
+/// With at most `decimals`, and fewer where that would make more than `most_digits` digits.
+std::string format_number(double value, int decimals, int most_digits);
 
 /// The first row is the heading.
 void print_markdown_table(const std::vector<std::vector<std::string>>& rows);

@@ -65,13 +65,13 @@ Figures measure(const Cell& cell, const Options& options) {
 }
 
 void run(const Options& options, Report& report) {
-  std::cout << "## Random churn\n\n";
+  std::cout << "## Random churn\n\nEach thread has its own stream and 1024 blocks, and replaces a "
+               "random one with a size log-uniform from 256 B to 16 MiB.\n\n";
   const Grid grid(kChurnSuite.name, {{"1", "1 thread"}, {"8", "8 threads"}}, pools(), options);
-  grid.print(
-      "Each thread has its own stream and 1024 blocks, and replaces a random one with a size "
-      "log-uniform from 256 B to 16 MiB. Each cell: million pairs a second, in all; peak reserved "
-      "/ the sum of the threads' peak live.",
-      {{"million_pairs_per_second", 2}, {"reserved_over_live", 3}}, Grid::Means::Omit);
+  grid.print("Million pairs a second, in all.", {{"million_pairs_per_second", 3, 3}},
+             Grid::Means::Omit);
+  grid.print("Peak reserved / the sum of the threads' peak live.", {{"reserved_over_live", 3, 4}},
+             Grid::Means::Omit);
   add_outcomes(report, grid);
 
   const auto rates = [&](std::string_view name) {

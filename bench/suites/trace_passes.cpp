@@ -86,11 +86,12 @@ Figures measure_passes(const formats::Trace& trace, std::string_view contender_n
 }
 
 void print_passes(const Grid& grid) {
-  grid.print(
-      "Each cell: peak reserved over all passes / peak live as requested; warm ns per allocate + "
-      "free, the median of passes 2 to 4; the first pass in ms, with the allocator's start-up but "
-      "not the context's. No kernels run, and the streams are synchronised between passes.",
-      {{"reserved_over_live", 3}, {"ns_per_pair", 1}, {"cold_ms", 1}}, Grid::Means::Show);
+  grid.print("Allocate + free, ns: the median of passes 2 to 4.", {{"ns_per_pair", 0}},
+             Grid::Means::Show);
+  grid.print("Peak reserved over all passes / peak live as requested.",
+             {{"reserved_over_live", 3, 4}}, Grid::Means::Show);
+  grid.print("The first pass, ms: with the allocator's start-up, but not the context's.",
+             {{"cold_ms", 1, 2}}, Grid::Means::Show);
   grid.print("Memory calls in each pass.", of_each_pass("memory_calls"), Grid::Means::Omit);
   grid.print("Fence calls in each pass.", of_each_pass("fence_calls"), Grid::Means::Omit);
 }

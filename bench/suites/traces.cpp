@@ -56,7 +56,7 @@ void add_targets(const Grid& grid, Report& report) {
 }
 
 void run(const Options& options, Report& report) {
-  std::cout << "## Traces\n\n";
+  std::cout << "## Traces\n\nNo kernels run, and the streams are synchronised between passes.\n\n";
   std::vector<std::string_view> contenders = pools();
   contenders.push_back(kCudaMalloc);
   const Grid grid(kTraceSuite.name, trace_workloads(options), contenders, options);

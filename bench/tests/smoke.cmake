@@ -1,27 +1,16 @@
 # Runs BENCH on the CPU device, and checks what it reports. No figure is held to a speed.
 
-function(run_bench expected_status)
-  execute_process(COMMAND ${BENCH} --device cpu --duration 0.001 --timeout 600 ${ARGN}
-                  RESULT_VARIABLE status OUTPUT_VARIABLE output ERROR_VARIABLE output)
-  if(NOT status EQUAL expected_status)
-    message(FATAL_ERROR "Exit status ${status}, not ${expected_status}:\n${output}")
-  endif()
-  set(output "${output}" PARENT_SCOPE)
-endfunction()
-
-function(expect text pattern)
-  if(NOT text MATCHES "${pattern}")
-    message(FATAL_ERROR "No match for '${pattern}' in:\n${text}")
-  endif()
-endfunction()
+set(device cpu)
+include(${CMAKE_CURRENT_LIST_DIR}/checks.cmake)
 
 set(number "[0-9]+\\.[0-9]+")
 
 run_bench(0 --contenders millpond-raw,millpond-buffer,millpond-adapters,rmm --json smoke.json ${TRACE})
 expect("${output}" "absent: rmm\n")
-expect("${output}" "geometric mean \\| ${number}, ${number}, ${number} \\|")
+expect_row("passes 2 to 4" "geometric mean" 1)
+expect_row("peak live as requested" "geometric mean" 1)
 expect("${output}" "2 MiB \\| ${number}, ")
-expect("${output}" "8 threads \\| ${number}, ${number} \\|")
+expect_row("Million pairs a second" "8 threads" 1)
 expect("${output}" "256 B to 1 MiB \\| ${number}, ${number}, ${number}, ${number} \\|")
 expect("${output}" "raw: warm speed over the fastest peer \\| at least 4.00 \\| - \\| not measured")
 expect("${output}" "std::pmr, CPU \\| ${number}, ${number}, ${number} \\|")
@@ -41,7 +30,7 @@ expect("${output}" "Sleep and wake 16 GiB[^|]*\\| at most 150.00 \\| - \\| not m
 file(WRITE broken.csv "action,id,size,stream\nfree,1,8,0\n")
 run_bench(1 --suites limit broken.csv ${TRACE})
 expect("${output}" "broken \\| failed \\|")
-expect("${output}" "resnet50_train \\| ${number}, ")
+expect_row("peak live as requested" "resnet50_train" 1)
 expect("${output}" "fail under the limit \\| at most 0.00 \\| 1.000 \\| missed")
 
 # So is one that hangs.
