@@ -20,20 +20,22 @@
 namespace millpond::bench {
 namespace {
 
-// A descriptor of its own, because a peer may write to standard output. It carries a name and a
-// value on each line, or the cause of a failure.
+// A descriptor of its own, because a peer may write to standard output. It carries a cell's
+// number, a name and a value on each line, or the cause of a failure.
 constexpr int kAnswerDescriptor = 3;
 
-pid_t spawn(const Cell& cell, const Options& options, int answer) {
+pid_t spawn(std::span<const Cell> cells, const Options& options, int answer) {
   std::vector<std::string> words = {
       std::filesystem::read_symlink("/proc/self/exe"),
       options.device.is_cpu() ? "--device=cpu" : "--device=cuda",
       "--duration=" + std::to_string(options.duration_seconds),
       "--shrink=" + std::to_string(options.shrink),
-      "--cell-suite=" + cell.suite,
-      "--cell-workload=" + cell.workload,
-      "--cell-contender=" + cell.contender,
+      "--cell-suite=" + cells.front().suite,
+      "--cell-contender=" + cells.front().contender,
   };
+  for (const Cell& cell : cells) {
+    words.push_back("--cell-workload=" + cell.workload);
+  }
   std::vector<char*> arguments(words.size() + 1);
   for (size_t i = 0; i < words.size(); ++i) {
     arguments[i] = words[i].data();
@@ -70,25 +72,39 @@ std::optional<std::string> read_to_end(int descriptor, double seconds) {
   return std::nullopt;
 }
 
-Figures parse_figures(const std::string& text) {
-  Figures figures;
-  std::istringstream lines(text);
-  for (std::string name, value; lines >> name >> value;) {
-    figures[name] = std::stod(value);
+/// Empty if the process ended well.
+std::string failure_of(const std::optional<std::string>& answer, int status) {
+  if (!answer) {
+    return "timed out";
   }
-  return figures;
+  if (WIFSIGNALED(status)) {
+    return "killed by signal " + std::to_string(WTERMSIG(status));
+  }
+  if (answer->empty()) {
+    return "ended with no figures";
+  }
+  return WEXITSTATUS(status) != 0 ? *answer : "";
+}
+
+void parse_figures(const std::string& text, std::vector<Outcome>& outcomes) {
+  std::istringstream lines(text);
+  size_t cell = 0;
+  for (std::string name, value; lines >> cell >> name >> value;) {
+    outcomes.at(cell).figures[name] = std::stod(value);
+  }
 }
 
 }  // namespace
 
-Outcome run_in_new_process(const Cell& cell, const Options& options) {
+std::vector<Outcome> run_in_new_process(std::span<const Cell> cells, const Options& options) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) {
     throw std::system_error(errno, std::generic_category(), "cannot make a pipe");
   }
-  const pid_t child = spawn(cell, options, ends[1]);
+  const pid_t child = spawn(cells, options, ends[1]);
   close(ends[1]);
-  const std::optional<std::string> answer = read_to_end(ends[0], options.timeout_seconds);
+  const std::optional<std::string> answer =
+      read_to_end(ends[0], options.timeout_seconds * static_cast<double>(cells.size()));
   close(ends[0]);
   if (!answer) {
     kill(child, SIGKILL);
@@ -96,23 +112,29 @@ Outcome run_in_new_process(const Cell& cell, const Options& options) {
   int status = 0;
   waitpid(child, &status, 0);
 
-  if (!answer) {
-    return {cell, {}, "timed out"};
+  const std::string failure = failure_of(answer, status);
+  std::vector<Outcome> outcomes;
+  for (const Cell& cell : cells) {
+    outcomes.push_back({cell, {}, failure});
   }
-  if (WIFSIGNALED(status)) {
-    return {cell, {}, "killed by signal " + std::to_string(WTERMSIG(status))};
+  if (failure.empty()) {
+    parse_figures(*answer, outcomes);
   }
-  if (WEXITSTATUS(status) != 0 || answer->empty()) {
-    return {cell, {}, answer->empty() ? "ended with no figures" : *answer};
-  }
-  return {cell, parse_figures(*answer), ""};
+  return outcomes;
 }
 
-void answer_and_exit(const std::function<Figures()>& measure) {
+void answer_and_exit(std::span<const std::string> workloads,
+                     const std::function<Figures(const std::string&)>& measure) {
   // Teardown is skipped: it is slow, and the figures do not depend on it.
   try {
-    for (const auto& [name, value] : measure()) {
-      dprintf(kAnswerDescriptor, "%s %.17g\n", name.c_str(), value);
+    std::vector<Figures> cells;
+    for (const std::string& workload : workloads) {
+      cells.push_back(measure(workload));
+    }
+    for (size_t cell = 0; cell < cells.size(); ++cell) {
+      for (const auto& [name, value] : cells[cell]) {
+        dprintf(kAnswerDescriptor, "%zu %s %.17g\n", cell, name.c_str(), value);
+      }
     }
     std::_Exit(EXIT_SUCCESS);
   } catch (const std::exception& error) {

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -20,7 +21,7 @@ struct Options {
   size_t shrink = 1;
 };
 
-/// One contender on one workload: what one process measures.
+/// One contender on one workload.
 struct Cell {
   std::string suite;
   std::string workload;
@@ -36,11 +37,13 @@ struct Outcome {
   std::string failure;
 };
 
-/// Runs this program again to measure `cell`, so that no allocator meets another's memory, and a
-/// crash or a hang costs only that cell.
-Outcome run_in_new_process(const Cell& cell, const Options& options);
+/// Runs this program again to measure `cells`, which differ only in their workloads. So no
+/// allocator meets another's memory, and a crash or a hang costs only these cells.
+std::vector<Outcome> run_in_new_process(std::span<const Cell> cells, const Options& options);
 
-/// The other side of `run_in_new_process`: hands back what `measure` returns, and ends the process.
-[[noreturn]] void answer_and_exit(const std::function<Figures()>& measure);
+/// The other side of `run_in_new_process`: hands back what `measure` returns for each workload, and
+/// ends the process.
+[[noreturn]] void answer_and_exit(std::span<const std::string> workloads,
+                                  const std::function<Figures(const std::string&)>& measure);
 
 }  // namespace millpond::bench

@@ -18,6 +18,8 @@ double figure_of(const Outcome& outcome, std::string_view name) {
   return found != outcome.figures.end() ? found->second : kNotMeasured;
 }
 
+std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
+
 template <typename ValueOf>
 std::string format_cell(const std::vector<Shown>& shown, ValueOf value_of) {
   std::string text;
@@ -30,7 +32,8 @@ std::string format_cell(const std::vector<Shown>& shown, ValueOf value_of) {
 }  // namespace
 
 Grid::Grid(std::string_view suite, std::vector<Workload> workloads,
-           const std::vector<std::string_view>& contenders, const Options& options)
+           const std::vector<std::string_view>& contenders, const Options& options,
+           const std::vector<std::string_view>& restarted)
     : workloads_(std::move(workloads)) {
   for (const std::string_view name : contenders) {
     if (std::ranges::count(options.contenders, name) != 0) {
@@ -39,13 +42,41 @@ Grid::Grid(std::string_view suite, std::vector<Workload> workloads,
   }
   for (const Workload& workload : workloads_) {
     for (const std::string& contender : contenders_) {
-      const Outcome& outcome = outcomes_.emplace_back(
-          run_in_new_process({std::string(suite), workload.argument, contender}, options));
-      if (!outcome.failure.empty()) {
-        std::cerr << contender << " failed on " << suite << ", " << workload.label << ": "
-                  << outcome.failure.substr(0, outcome.failure.find('\n')) << '\n';
-      }
+      outcomes_.push_back({{std::string(suite), workload.argument, contender}});
     }
+  }
+  for (size_t contender = 0; contender < contenders_.size(); ++contender) {
+    if (workloads_.size() > 1 && std::ranges::count(restarted, contenders_[contender]) != 0) {
+      run_column(contender, options);
+    }
+  }
+  for (size_t i = 0; i < outcomes_.size(); ++i) {
+    Outcome& outcome = outcomes_[i];
+    if (outcome.figures.empty()) {
+      outcome = run_in_new_process({&outcome.cell, 1}, options).front();
+    }
+    if (!outcome.failure.empty()) {
+      std::cerr << outcome.cell.contender << " failed on " << suite << ", "
+                << workloads_[i / contenders_.size()].label << ": " << first_line(outcome.failure)
+                << '\n';
+    }
+  }
+}
+
+// After a failure the cells have no figures, and so are run again one by one.
+void Grid::run_column(size_t contender, const Options& options) {
+  std::vector<Cell> cells;
+  for (size_t row = 0; row < workloads_.size(); ++row) {
+    cells.push_back(at(row, contender).cell);
+  }
+  const std::vector<Outcome> column = run_in_new_process(cells, options);
+  if (const std::string& failure = column.front().failure; !failure.empty()) {
+    std::cerr << contenders_[contender]
+              << " gets a process for each cell, after: " << first_line(failure) << '\n';
+    return;
+  }
+  for (size_t row = 0; row < workloads_.size(); ++row) {
+    outcomes_[row * contenders_.size() + contender] = column[row];
   }
 }
 

@@ -28,9 +28,11 @@ struct Shown {
 /// is whatever is computed from it.
 class Grid {
  public:
-  /// Runs every cell, leaving out the contenders that `options` lacks.
+  /// Runs every cell, leaving out the contenders that `options` lacks. A cell has a process to
+  /// itself, but as CUDA is slow to start, each contender in `restarted` has one for all its cells.
   Grid(std::string_view suite, std::vector<Workload> workloads,
-       const std::vector<std::string_view>& contenders, const Options& options);
+       const std::vector<std::string_view>& contenders, const Options& options,
+       const std::vector<std::string_view>& restarted = {});
 
   [[nodiscard]] const std::vector<Outcome>& outcomes() const { return outcomes_; }
 
@@ -49,6 +51,7 @@ class Grid {
   [[nodiscard]] const Outcome& at(size_t row, size_t contender) const {
     return outcomes_[row * contenders_.size() + contender];
   }
+  void run_column(size_t contender, const Options& options);
   [[nodiscard]] bool has_news(size_t contender, const std::vector<Shown>& shown) const;
 
   std::vector<Workload> workloads_;

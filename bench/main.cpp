@@ -26,7 +26,9 @@ struct Arguments {
   std::string device;
   std::string json_path;
   Options options;
-  Cell cell;
+  std::string cell_suite;
+  std::string cell_contender;
+  Names cell_workloads;
 };
 
 void describe(CLI::App& app, Arguments& arguments) {
@@ -60,10 +62,10 @@ void describe(CLI::App& app, Arguments& arguments) {
       ->check(CLI::IsMember({1, 2, 4, 8, 16, 32, 64, 128, 256}));
   app.add_option("--json", arguments.json_path, "Save every figure in this file");
 
-  // How the program asks a copy of itself for one cell. The empty group hides them.
-  app.add_option("--cell-suite", arguments.cell.suite)->group("");
-  app.add_option("--cell-workload", arguments.cell.workload)->group("");
-  app.add_option("--cell-contender", arguments.cell.contender)->group("");
+  // How the program asks a copy of itself for cells. The empty group hides them.
+  app.add_option("--cell-suite", arguments.cell_suite)->group("");
+  app.add_option("--cell-contender", arguments.cell_contender)->group("");
+  app.add_option("--cell-workload", arguments.cell_workloads)->allow_extra_args(false)->group("");
 }
 
 Device choose_device(const std::string& name) {
@@ -137,8 +139,8 @@ Report run_suites(Arguments& arguments) {
     }
   }
   print_targets(report);
-  std::cout << report.outcomes.size() << " cells, each in its own process, took "
-            << format_number(watch.seconds(), 1) << " s.\n";
+  std::cout << report.outcomes.size() << " cells took " << format_number(watch.seconds(), 1)
+            << " s.\n";
   return report;
 }
 
@@ -153,8 +155,11 @@ int run(int argc, char** argv) {
   if (app.count("--shrink") == 0 && arguments.options.device.is_cpu()) {
     arguments.options.shrink = 16;
   }
-  if (!arguments.cell.suite.empty()) {
-    answer_and_exit([&] { return measure_cell(arguments.cell, arguments.options); });
+  if (!arguments.cell_suite.empty()) {
+    answer_and_exit(arguments.cell_workloads, [&](const std::string& workload) {
+      return measure_cell({arguments.cell_suite, workload, arguments.cell_contender},
+                          arguments.options);
+    });
   }
 
   // Opened first, so that a bad path does not cost a whole run.

@@ -10,9 +10,9 @@ namespace millpond::bench {
 
 struct Suite {
   std::string_view name;
-  /// Runs the suite's cells, each in a new process, prints its tables and adds to the report.
+  /// Runs the suite's cells in new processes, prints its tables and adds to the report.
   void (*run)(const Options& options, Report& report);
-  /// Measures one cell, in that process.
+  /// Measures one cell, in such a process.
   Figures (*measure)(const Cell& cell, const Options& options);
   bool needs_traces = false;
 };

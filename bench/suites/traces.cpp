@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <iostream>
+#include <utility>
 
 #include "roster.h"
 #include "stopwatch.h"
@@ -8,6 +9,19 @@
 
 namespace millpond::bench {
 namespace {
+
+void free_what_is_live(Contender& contender, std::span<const formats::TraceEvent> done,
+                       std::span<Block> blocks) {
+  std::vector<formats::TraceEvent> last(blocks.size(), {.action = formats::Action::Free});
+  for (const formats::TraceEvent& event : done) {
+    last[event.slot] = event;
+  }
+  for (formats::TraceEvent& event : last) {
+    if (std::exchange(event.action, formats::Action::Free) == formats::Action::Allocate) {
+      contender.replay({&event, 1}, blocks);
+    }
+  }
+}
 
 /// For cudaMalloc, which would take seconds over each pass.
 Figures measure_start_of_pass(const formats::Trace& trace, std::string_view contender_name,
@@ -23,7 +37,9 @@ Figures measure_start_of_pass(const formats::Trace& trace, std::string_view cont
     contender->replay(events.subspan(done, count), blocks);
     done += count;
   }
-  return {{"ns_per_two_calls", ns_per_pair(watch.seconds(), done / 2)},
+  const double seconds = watch.seconds();
+  free_what_is_live(*contender, events.first(done), blocks);
+  return {{"ns_per_two_calls", ns_per_pair(seconds, done / 2)},
           {"percent_of_pass", 100 * ratio(done, events.size())}};
 }
 
@@ -59,7 +75,7 @@ void run(const Options& options, Report& report) {
   std::cout << "## Traces\n\nNo kernels run, and the streams are synchronised between passes.\n\n";
   std::vector<std::string_view> contenders = pools();
   contenders.push_back(kCudaMalloc);
-  const Grid grid(kTraceSuite.name, trace_workloads(options), contenders, options);
+  const Grid grid(kTraceSuite.name, trace_workloads(options), contenders, options, {kCudaMalloc});
   print_passes(grid);
   grid.print(
       "MiB after the last pass: reserved, by the pool's count; the drop in the driver's free "
