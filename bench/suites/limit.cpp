@@ -18,7 +18,7 @@ Figures measure(const Cell& cell, const Options& options) {
   const size_t limit = trace.peak_live_bytes + trace.peak_live_bytes / 100 * 3 + 64 * kMiB;
   const Rig rig(options.device, trace.stream_count);
   check(set_memory_limit(options.device, limit));
-  Figures figures = measure_passes(trace, cell.contender, rig);
+  Figures figures = measure_passes(repeated(trace), cell.contender, prepare(cell.contender), rig);
   figures["limit_mib"] = mebibytes(limit);
   if (figures["peak_reserved_mib"] > figures["limit_mib"]) {
     throw std::runtime_error("the pool went over its limit");
@@ -31,7 +31,7 @@ void run(const Options& options, Report& report) {
                "Setting the limit starts the pool, before the first pass. Contents are not checked "
                "here; `millpond replay --verify` does that.\n\n";
   const Grid grid(kLimitSuite.name, trace_workloads(options), {kBound}, options);
-  print_passes(grid);
+  print_repeated_passes(grid);
   add_outcomes(report, grid);
 
   const auto failures = std::ranges::count_if(

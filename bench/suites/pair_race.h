@@ -1,10 +1,10 @@
 #pragma once
 
-#include <algorithm>
 #include <vector>
 
 #include "cell.h"
 #include "contender.h"
+#include "median.h"
 #include "stopwatch.h"
 
 namespace millpond::bench {
@@ -21,11 +21,6 @@ T& opaque(T& object) {
   T* pointer = &object;
   asm volatile("" : "+r"(pointer));
   return *pointer;
-}
-
-inline double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
 }
 
 template <typename Pair>

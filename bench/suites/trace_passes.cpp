@@ -3,10 +3,11 @@
 #include <millpond/pool.h>
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
+#include <numeric>
 #include <utility>
 
+#include "median.h"
 #include "millpond_contenders.h"
 #include "roster.h"
 #include "stopwatch.h"
@@ -15,18 +16,44 @@
 namespace millpond::bench {
 namespace {
 
-constexpr size_t kPasses = 4;
+constexpr size_t kTimedRepeats = 4;
 
 std::string of_pass(const char* figure, size_t pass) {
   return figure + ("_pass_" + std::to_string(pass + 1));
 }
 
-std::vector<Shown> of_each_pass(const char* figure) {
-  std::vector<Shown> shown(kPasses);
-  for (size_t pass = 0; pass < kPasses; ++pass) {
+std::vector<Shown> of_each_pass(const char* figure, size_t passes) {
+  std::vector<Shown> shown(passes);
+  for (size_t pass = 0; pass < passes; ++pass) {
     shown[pass].figure = of_pass(figure, pass);
   }
   return shown;
+}
+
+size_t peak_live_bytes(const Passes& passes) {
+  return std::ranges::max(passes, {}, &formats::Trace::peak_live_bytes)->peak_live_bytes;
+}
+
+double slowest_call_seconds(Contender& contender, const formats::Trace& trace,
+                            std::span<Block> blocks) {
+  double slowest = 0;
+  for (const formats::TraceEvent& event : trace.events) {
+    const Stopwatch watch;
+    contender.replay({&event, 1}, blocks);
+    slowest = std::max(slowest, watch.seconds());
+  }
+  return slowest;
+}
+
+void add_times(const std::vector<double>& seconds, size_t pairs, Figures& figures) {
+  for (size_t pass = 0; pass < seconds.size(); ++pass) {
+    figures[of_pass("ms", pass)] = seconds[pass] * 1e3;
+  }
+  const std::vector<double> warm(seconds.begin() + 1, seconds.end());
+  figures["cold_ms"] = seconds.front() * 1e3;
+  figures["ns_per_pair"] = ns_per_pair(median(warm), pairs);
+  figures["mean_ns_per_pair"] =
+      ns_per_pair(std::reduce(warm.begin(), warm.end()), pairs * warm.size());
 }
 
 }  // namespace
@@ -40,60 +67,77 @@ std::vector<Workload> trace_workloads(const Options& options) {
   return workloads;
 }
 
-Figures measure_passes(const formats::Trace& trace, std::string_view contender_name,
+Passes repeated(const formats::Trace& trace) { return Passes(kTimedRepeats + 1, &trace); }
+
+Figures measure_passes(const Passes& passes, std::string_view contender_name, Start start,
                        const Rig& rig) {
-  const Device device = rig.setting().device;
-  const Start start = prepare(contender_name);
+  const Setting& setting = rig.setting();
   const size_t free_before = rig.free_bytes();
-  std::vector<Block> blocks(trace.slot_count);
+  std::vector<Block> blocks(passes.front()->slot_count);
   std::unique_ptr<Contender> contender;
-  std::array<double, kPasses> seconds{};
+  std::vector<double> seconds(passes.size() - 1);
   PoolStats stats;
   Figures figures;
-
-  for (size_t pass = 0; pass < kPasses; ++pass) {
-    const Stopwatch watch;
-    if (pass == 0) {
-      contender = start(rig.setting());
-    }
-    contender->replay(trace.events, blocks);
-    seconds[pass] = watch.seconds();
+  const auto end_pass = [&](size_t pass) {
     rig.synchronize();
-
-    figures[of_pass("ms", pass)] = seconds[pass] * 1e3;
     if (is_millpond(contender_name)) {
-      const PoolStats before = std::exchange(stats, value_of(pool_stats(device)));
+      const PoolStats before = std::exchange(stats, value_of(pool_stats(setting.device)));
       figures[of_pass("memory_calls", pass)] =
           static_cast<double>(stats.memory_calls - before.memory_calls);
       figures[of_pass("fence_calls", pass)] =
           static_cast<double>(stats.fence_calls - before.fence_calls);
       figures["final_reserved_mib"] = mebibytes(stats.reserved_bytes);
     }
-  }
+  };
 
-  if (is_millpond(contender_name) && !device.is_cpu()) {
+  for (size_t pass = 0; pass < seconds.size(); ++pass) {
+    const Stopwatch watch;
+    if (pass == 0) {
+      contender = start(setting);
+    }
+    contender->replay(passes[pass]->events, blocks);
+    seconds[pass] = watch.seconds();
+    end_pass(pass);
+  }
+  figures["slowest_call_us"] = slowest_call_seconds(*contender, *passes.back(), blocks) * 1e6;
+  end_pass(seconds.size());
+
+  if (is_millpond(contender_name) && !setting.device.is_cpu()) {
     figures["free_memory_drop_mib"] = mebibytes(free_before) - mebibytes(rig.free_bytes());
   }
-  const auto warm = std::span(seconds).subspan<1>();
-  std::ranges::sort(warm);
+  add_times(seconds, passes.front()->allocations, figures);
   const size_t reserved = contender->peak_reserved_bytes();
-  figures["cold_ms"] = seconds.front() * 1e3;
-  figures["ns_per_pair"] = ns_per_pair(warm[warm.size() / 2], trace.allocations);
-  figures["peak_live_mib"] = mebibytes(trace.peak_live_bytes);
+  figures["peak_live_mib"] = mebibytes(peak_live_bytes(passes));
   figures["peak_reserved_mib"] = mebibytes(reserved);
-  figures["reserved_over_live"] = ratio(reserved, trace.peak_live_bytes);
+  figures["reserved_over_live"] = ratio(reserved, peak_live_bytes(passes));
   return figures;
 }
 
-void print_passes(const Grid& grid) {
-  grid.print("Allocate + free, ns: the median of passes 2 to 4.", {{"ns_per_pair", 0}},
-             Grid::Means::Show);
+void print_memory(const Grid& grid) {
   grid.print("Peak reserved over all passes / peak live as requested.",
              {{"reserved_over_live", 3, 4}}, Grid::Means::Show);
+}
+
+void print_slowest_call(const Grid& grid) {
+  grid.print("The slowest call, microseconds: in one more pass, with a clock around each call.",
+             {{"slowest_call_us", 1, 2}}, Grid::Means::Show);
+}
+
+void print_driver_calls(const Grid& grid, size_t timed_passes) {
+  grid.print("Memory calls in each pass.", of_each_pass("memory_calls", timed_passes + 1),
+             Grid::Means::Omit);
+  grid.print("Fence calls in each pass.", of_each_pass("fence_calls", timed_passes + 1),
+             Grid::Means::Omit);
+}
+
+void print_repeated_passes(const Grid& grid) {
+  grid.print("Allocate + free, ns: the median of passes 2 to 4.", {{"ns_per_pair", 0}},
+             Grid::Means::Show);
+  print_slowest_call(grid);
+  print_memory(grid);
   grid.print("The first pass, ms: with the allocator's start-up, but not the context's.",
              {{"cold_ms", 1, 2}}, Grid::Means::Show);
-  grid.print("Memory calls in each pass.", of_each_pass("memory_calls"), Grid::Means::Omit);
-  grid.print("Fence calls in each pass.", of_each_pass("fence_calls"), Grid::Means::Omit);
+  print_driver_calls(grid, kTimedRepeats);
 }
 
 }  // namespace millpond::bench

@@ -48,7 +48,7 @@ Figures measure(const Cell& cell, const Options& options) {
   const Rig rig(options.device, trace.stream_count);
   return cell.contender == kCudaMalloc
              ? measure_start_of_pass(trace, cell.contender, rig, options.duration_seconds)
-             : measure_passes(trace, cell.contender, rig);
+             : measure_passes(repeated(trace), cell.contender, prepare(cell.contender), rig);
 }
 
 void add_targets(const Grid& grid, Report& report) {
@@ -76,7 +76,7 @@ void run(const Options& options, Report& report) {
   std::vector<std::string_view> contenders = pools();
   contenders.push_back(kCudaMalloc);
   const Grid grid(kTraceSuite.name, trace_workloads(options), contenders, options, {kCudaMalloc});
-  print_passes(grid);
+  print_repeated_passes(grid);
   grid.print(
       "MiB after the last pass: reserved, by the pool's count; the drop in the driver's free "
       "memory since the pool started.",

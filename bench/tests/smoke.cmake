@@ -9,6 +9,7 @@ run_bench(0 --contenders millpond-raw,millpond-buffer,millpond-adapters,rmm --js
 expect("${output}" "absent: rmm\n")
 expect_row("passes 2 to 4" "geometric mean" 1)
 expect_row("peak live as requested" "geometric mean" 1)
+expect_row("The slowest call" resnet50_train 1)
 expect("${output}" "2 MiB \\| ${number}, ")
 expect_row("Million pairs a second" "8 threads" 1)
 expect("${output}" "256 B to 1 MiB \\| ${number}, ${number}, ${number}, ${number} \\|")
