@@ -74,7 +74,10 @@ def main() -> None:
     chart = Figure(figsize=(12, 3.4), layout="constrained")
     time, memory, uploads = chart.subplots(1, 3)
     draw_bars(time, over_traces(cells, "ns_per_pair"), "ns per allocate + free", "%.0f")
-    draw_bars(memory, over_traces(cells, "reserved_over_live"), "Reserved / live", "%.3f")
+    reserved = over_traces(cells, "reserved_over_live")
+    # The arena takes half of the GPU, whatever the trace needs.
+    reserved.pop("rmm-arena", None)
+    draw_bars(memory, reserved, "Reserved / live", "%.3f")
     draw_uploads(uploads, cells)
     for axes in chart.axes:
         axes.spines[["top", "right"]].set_visible(False)

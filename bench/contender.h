@@ -18,6 +18,9 @@ namespace millpond::bench {
 struct Setting {
   Device device;
   std::vector<CUstream_st*> streams;
+  /// For an allocator that takes all its memory at its start, and throws `std::bad_alloc` when that
+  /// is used up. 0 is half of the device's free memory.
+  size_t capacity = 0;
 };
 
 struct Block {

@@ -31,6 +31,8 @@ constexpr std::array kRoster = {
             .entry = "prepare_torch_expandable",
             .torch_settings = "expandable_segments:True"},
     Entrant{.name = kRmm, .module = "rmm", .entry = "prepare_rmm"},
+    Entrant{.name = kRmmSized, .module = "rmm", .entry = "prepare_rmm_sized"},
+    Entrant{.name = kRmmArena, .module = "rmm", .entry = "prepare_rmm_arena"},
 };
 
 const Entrant& entrant_named(std::string_view name) {

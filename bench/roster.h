@@ -36,12 +36,15 @@ inline constexpr std::string_view kCudaMallocAsync = "cudaMallocAsync";
 inline constexpr std::string_view kTorch = "torch";
 inline constexpr std::string_view kTorchExpandable = "torch-expandable";
 inline constexpr std::string_view kRmm = "rmm";
+/// RMM's pool with all its memory from the start.
+inline constexpr std::string_view kRmmSized = "rmm-sized";
+inline constexpr std::string_view kRmmArena = "rmm-arena";
 
 std::span<const Entrant> roster();
 
 /// The stream-ordered contenders: Millpond's two, and the peers that keep a pool.
 inline std::vector<std::string_view> pools() {
-  return {kBound, kRaw, kCudaMallocAsync, kTorch, kTorchExpandable, kRmm};
+  return {kBound, kRaw, kCudaMallocAsync, kTorch, kTorchExpandable, kRmm, kRmmSized, kRmmArena};
 }
 
 struct Leader {

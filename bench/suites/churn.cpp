@@ -70,8 +70,10 @@ void run(const Options& options, Report& report) {
   const Grid grid(kChurnSuite.name, {{"1", "1 thread"}, {"8", "8 threads"}}, pools(), options);
   grid.print("Million pairs a second, in all.", {{"million_pairs_per_second", 3, 3}},
              Grid::Means::Omit);
-  grid.print("Peak reserved / the sum of the threads' peak live.", {{"reserved_over_live", 3, 4}},
-             Grid::Means::Omit);
+  grid.print(
+      "Peak reserved / the sum of the threads' peak live. rmm-sized and rmm-arena are given half "
+      "of the free memory.",
+      {{"reserved_over_live", 3, 4}}, Grid::Means::Omit);
   add_outcomes(report, grid);
 
   const auto rates = [&](std::string_view name) {

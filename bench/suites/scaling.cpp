@@ -32,10 +32,14 @@ void run(const Options& options, Report& report) {
   std::cout << "## Many live blocks\n\n";
   const std::vector<Workload> workloads = {{std::to_string(64 * kKiB), "256 B to 64 KiB"},
                                            {std::to_string(kMiB), "256 B to 1 MiB"}};
-  const Grid grid(kScalingSuite.name, workloads, pools(), options);
+  // The arena searches a list of all its large blocks at each call, and is not meant for so many.
+  std::vector<std::string_view> contenders = pools();
+  std::erase(contenders, kRmmArena);
+  const Grid grid(kScalingSuite.name, workloads, contenders, options);
   grid.print(
       "A random live block is replaced, with a log-uniform size. Each cell: ns per pair with 1,000 "
-      "live blocks, and with 100,000; their ratio; peak reserved / peak live.",
+      "live blocks, and with 100,000; their ratio; peak reserved / peak live. rmm-sized is given "
+      "half of the free memory.",
       {{"ns_per_pair_1000", 1},
        {"ns_per_pair_100000", 1},
        {"cost_ratio", 2},

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <new>
 #include <numeric>
 #include <utility>
 
+#include "core/sizes.h"
 #include "median.h"
 #include "millpond_contenders.h"
 #include "roster.h"
@@ -56,22 +58,8 @@ void add_times(const std::vector<double>& seconds, size_t pairs, Figures& figure
       ns_per_pair(std::reduce(warm.begin(), warm.end()), pairs * warm.size());
 }
 
-}  // namespace
-
-std::vector<Workload> trace_workloads(const Options& options) {
-  std::vector<Workload> workloads;
-  workloads.reserve(options.traces.size());
-  for (const std::string& path : options.traces) {
-    workloads.push_back({path, std::filesystem::path(path).stem()});
-  }
-  return workloads;
-}
-
-Passes repeated(const formats::Trace& trace) { return Passes(kTimedRepeats + 1, &trace); }
-
-Figures measure_passes(const Passes& passes, std::string_view contender_name, Start start,
-                       const Rig& rig) {
-  const Setting& setting = rig.setting();
+Figures run_passes(const Passes& passes, std::string_view contender_name, Start start,
+                   const Setting& setting, const Rig& rig) {
   const size_t free_before = rig.free_bytes();
   std::vector<Block> blocks(passes.front()->slot_count);
   std::unique_ptr<Contender> contender;
@@ -113,9 +101,45 @@ Figures measure_passes(const Passes& passes, std::string_view contender_name, St
   return figures;
 }
 
+}  // namespace
+
+std::vector<Workload> trace_workloads(const Options& options) {
+  std::vector<Workload> workloads;
+  workloads.reserve(options.traces.size());
+  for (const std::string& path : options.traces) {
+    workloads.push_back({path, std::filesystem::path(path).stem()});
+  }
+  return workloads;
+}
+
+Passes repeated(const formats::Trace& trace) { return Passes(kTimedRepeats + 1, &trace); }
+
+Figures measure_passes(const Passes& passes, std::string_view contender_name, Start start,
+                       const Rig& rig) {
+  Setting setting = rig.setting();
+  if (contender_name != kRmmSized) {
+    return run_passes(passes, contender_name, start, setting, rig);
+  }
+  // Like a user who has tuned the pool for this very program: the least size that is enough.
+  constexpr size_t kMostSparePercent = 500;
+  const size_t live = peak_live_bytes(passes);
+  for (size_t spare_percent = 1;; spare_percent += 1 + spare_percent / 5) {
+    setting.capacity = round_up(live + live / 100 * spare_percent + 1, 2 * kMiB);
+    try {
+      return run_passes(passes, contender_name, start, setting, rig);
+    } catch (const std::bad_alloc&) {
+      if (spare_percent > kMostSparePercent) {
+        throw;
+      }
+    }
+  }
+}
+
 void print_memory(const Grid& grid) {
-  grid.print("Peak reserved over all passes / peak live as requested.",
-             {{"reserved_over_live", 3, 4}}, Grid::Means::Show);
+  grid.print(
+      "Peak reserved over all passes / peak live as requested. rmm-sized is given the least that "
+      "was found to be enough, and rmm-arena half of the free memory.",
+      {{"reserved_over_live", 3, 4}}, Grid::Means::Show);
 }
 
 void print_slowest_call(const Grid& grid) {

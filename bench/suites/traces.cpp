@@ -75,7 +75,8 @@ void run(const Options& options, Report& report) {
   std::cout << "## Traces\n\nNo kernels run, and the streams are synchronised between passes.\n\n";
   std::vector<std::string_view> contenders = pools();
   contenders.push_back(kCudaMalloc);
-  const Grid grid(kTraceSuite.name, trace_workloads(options), contenders, options, {kCudaMalloc});
+  const Grid grid(kTraceSuite.name, trace_workloads(options), contenders, options,
+                  {kRmmSized, kRmmArena, kCudaMalloc});
   print_repeated_passes(grid);
   grid.print(
       "MiB after the last pass: reserved, by the pool's count; the drop in the driver's free "
