@@ -6,12 +6,15 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 include_directories(${CMAKE_CURRENT_SOURCE_DIR})
 
+set(trace_suites
+  suites/limit.cpp suites/new_sizes.cpp suites/scaled_trace.cpp suites/trace_passes.cpp
+  suites/traces.cpp)
 add_executable(millpond_bench
   cell.cpp conditions.cpp grid.cpp main.cpp millpond_contenders.cpp report.cpp rig.cpp roster.cpp
   suites/adapters.cpp suites/batch.cpp suites/buffer.cpp suites/churn.cpp suites/churner.cpp
-  suites/copies.cpp suites/file.cpp suites/host_memory.cpp suites/limit.cpp suites/pinned.cpp
+  suites/copies.cpp suites/file.cpp suites/host_memory.cpp suites/pinned.cpp
   suites/race.cpp suites/recording.cpp suites/scaling.cpp suites/servers.cpp suites/sharing.cpp
-  suites/sort.cpp suites/trace_passes.cpp suites/traces.cpp)
+  suites/sort.cpp ${trace_suites})
 target_link_libraries(millpond_bench PRIVATE
   millpond millpond_formats millpond_private CLI11::CLI11 nlohmann_json::nlohmann_json)
 # Nothing in these is timed, and optimising their header libraries would take most of the build.
