@@ -7,8 +7,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 include_directories(${CMAKE_CURRENT_SOURCE_DIR})
 
 set(trace_suites
-  suites/limit.cpp suites/new_sizes.cpp suites/scaled_trace.cpp suites/trace_passes.cpp
-  suites/traces.cpp)
+  suites/limit.cpp suites/new_sizes.cpp suites/scaled_trace.cpp suites/tensors.cpp
+  suites/trace_passes.cpp suites/traces.cpp)
 add_executable(millpond_bench
   cell.cpp conditions.cpp grid.cpp main.cpp millpond_contenders.cpp report.cpp rig.cpp roster.cpp
   suites/adapters.cpp suites/batch.cpp suites/buffer.cpp suites/churn.cpp suites/churner.cpp
@@ -20,12 +20,15 @@ target_link_libraries(millpond_bench PRIVATE
 # Nothing in these is timed, and optimising their header libraries would take most of the build.
 set_source_files_properties(main.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
-# add_peer(<name> [HEADERS <folder>...] [LIBRARIES <library>...]) builds peers/<name>.* as a module.
+# add_peer(<name> [SOURCES <file>...] [HEADERS <folder>...] [LIBRARIES <library>...]) builds a
+# module, by default from peers/<name>.*.
 function(add_peer name)
-  cmake_parse_arguments(PARSE_ARGV 1 peer "" "" "HEADERS;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 peer "" "" "SOURCES;HEADERS;LIBRARIES")
   set(target millpond_bench_${name})
-  file(GLOB source peers/${name}.cpp peers/${name}.cu)
-  add_library(${target} MODULE ${source})
+  if(NOT peer_SOURCES)
+    file(GLOB peer_SOURCES peers/${name}.cpp peers/${name}.cu)
+  endif()
+  add_library(${target} MODULE ${peer_SOURCES})
   set_target_properties(${target} PROPERTIES PREFIX "")
   target_include_directories(${target} SYSTEM BEFORE PRIVATE ${peer_HEADERS})
   target_link_libraries(${target} PRIVATE ${peer_LIBRARIES} millpond_private)
@@ -59,5 +62,14 @@ if(MILLPOND_BUILD_TESTS)
              COMMAND millpond_bench --device cuda --suites servers --shrink 256)
     set_tests_properties(bench.adapters.fake bench.servers.fake PROPERTIES ENVIRONMENT_MODIFICATION
       LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:fake_cuda>)
+  endif()
+  if(TARGET millpond_bench_torch)
+    add_library(bench_runtime_on_fake MODULE
+      tests/runtime_on_fake.cpp ${PROJECT_SOURCE_DIR}/tests/pytorch/runtime_on_fake.cpp)
+    target_link_libraries(bench_runtime_on_fake PRIVATE fake_cuda)
+    set_target_properties(bench_runtime_on_fake PROPERTIES UNITY_BUILD OFF)
+    add_test(NAME bench.torch.fake COMMAND ${CMAKE_COMMAND}
+      -DBENCH=$<TARGET_FILE:millpond_bench> -DRUNTIME=$<TARGET_FILE:bench_runtime_on_fake>
+      -DSHARED=${BUILD_SHARED_LIBS} -P ${CMAKE_CURRENT_SOURCE_DIR}/tests/torch.cmake)
   endif()
 endif()

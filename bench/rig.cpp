@@ -59,6 +59,12 @@ Rig::Rig(Device device, size_t stream_count)
   synchronize();
 }
 
+Rig Rig::on_null_stream(Device device, size_t stream_count) {
+  Rig rig(device, 0);
+  rig.setting_.streams.resize(stream_count);
+  return rig;
+}
+
 void Rig::enter() const {
   if (context_ != nullptr) {
     call_driver("cuCtxPushCurrent", context_);

@@ -18,6 +18,9 @@ class Rig {
   /// Leaves the device's primary context current.
   Rig(Device device, size_t stream_count);
 
+  /// The same, but each of the streams is the legacy null stream.
+  static Rig on_null_stream(Device device, size_t stream_count);
+
   [[nodiscard]] const Setting& setting() const { return setting_; }
 
   /// Makes the context current on the calling thread.

@@ -20,6 +20,10 @@ constexpr std::array kRoster = {
     Entrant{.name = kCopies},
     Entrant{.name = kAdapters},
     Entrant{.name = kServers},
+    Entrant{.name = kInTorch,
+            .module = "torch",
+            .entry = "prepare_torch",
+            .torch_settings = "expandable_segments:False"},
     Entrant{.name = kCudaMalloc, .module = "cuda", .entry = "prepare_cuda_malloc"},
     Entrant{.name = kCudaMallocAsync, .module = "cuda", .entry = "prepare_cuda_malloc_async"},
     Entrant{.name = kTorch,
@@ -68,14 +72,14 @@ Leader fastest_peer(const std::function<double(std::string_view)>& speed_of) {
   Leader leader = {"the fastest peer", std::nan("")};
   for (const Entrant& entrant : kRoster) {
     const double speed = speed_of(entrant.name);
-    if (entrant.module != nullptr && speed > std::fmax(leader.speed, 0.0)) {
+    if (!is_millpond(entrant.name) && speed > std::fmax(leader.speed, 0.0)) {
       leader = {"the fastest peer (" + std::string(entrant.name) + ")", speed};
     }
   }
   return leader;
 }
 
-bool is_millpond(std::string_view name) { return entrant_named(name).module == nullptr; }
+bool is_millpond(std::string_view name) { return name.starts_with("millpond-"); }
 
 bool is_present(const Entrant& entrant, Device device) {
   const Entrant& needed = entrant.name == kCopies ? entrant_named(kCudaMalloc) : entrant;
@@ -95,6 +99,15 @@ Start prepare(std::string_view name) {
   return reinterpret_cast<Prepare>(load_entry(entrant.module, entrant.entry))();
 }
 // NOLINTEND(concurrency-mt-unsafe)
+
+Start prepare_for_tensors(std::string_view name) {
+  prepare(name);
+  if (name == kInTorch &&
+      !reinterpret_cast<bool (*)()>(load_entry("torch_allocator", "millpond_install_in_torch"))()) {
+    throw std::runtime_error("PyTorch's own allocator has already started");
+  }
+  return reinterpret_cast<Prepare>(load_entry("torch", "prepare_torch_tensors"))();
+}
 
 const CudaRuntimeCalls& prepare_cuda_runtime() {
   return *reinterpret_cast<PrepareCalls>(load_entry("cuda", "prepare_calls"))();

@@ -11,7 +11,7 @@
 
 namespace millpond::bench {
 
-/// One column of the tables: Millpond, which is linked in, or a peer, which is a module.
+/// One column of the tables: Millpond, or a peer. Whatever needs another library is a module.
 struct Entrant {
   std::string_view name;
   Start start = nullptr;
@@ -31,6 +31,8 @@ inline constexpr std::string_view kCopies = "millpond-copies";
 inline constexpr std::string_view kAdapters = "millpond-adapters";
 /// Millpond's buffers and tags, with the driver's own calls in the same process.
 inline constexpr std::string_view kServers = "millpond-servers";
+/// Millpond as PyTorch's allocator.
+inline constexpr std::string_view kInTorch = "millpond-torch";
 inline constexpr std::string_view kCudaMalloc = "cudaMalloc";
 inline constexpr std::string_view kCudaMallocAsync = "cudaMallocAsync";
 inline constexpr std::string_view kTorch = "torch";
@@ -69,6 +71,9 @@ void* load_entry(const char* module, const char* name);
 /// Loads the entrant's module, if it has one. Call before starting threads: it sets variables in
 /// the environment.
 Start prepare(std::string_view name);
+
+/// The same for an entrant that is PyTorch's allocator, which is then called as tensors call it.
+Start prepare_for_tensors(std::string_view name);
 
 /// Loads the CUDA runtime's module, and starts the runtime.
 const CudaRuntimeCalls& prepare_cuda_runtime();

@@ -9,8 +9,18 @@ string(APPEND peer_versions ", CUDA ${CUDAToolkit_VERSION}")
 find_python_package(torch torch)
 set(torch ${torch_site}/torch)
 if(torch_version VERSION_GREATER_EQUAL 2.11 AND EXISTS ${torch}/lib/libc10_cuda.so)
-  add_peer(torch HEADERS ${torch}/include
-           LIBRARIES ${torch}/lib/libc10_cuda.so ${torch}/lib/libc10.so CUDA::cudart)
+  set(c10 ${torch}/lib/libc10_cuda.so ${torch}/lib/libc10.so CUDA::cudart)
+  add_peer(torch HEADERS ${torch}/include LIBRARIES ${c10})
+
+  # Millpond's allocator for PyTorch, as the Python package builds it: one unit, at -O2.
+  file(GLOB allocator_sources CONFIGURE_DEPENDS
+       ${PROJECT_SOURCE_DIR}/python/millpond/torch/csrc/*.cpp)
+  add_peer(torch_allocator SOURCES ${allocator_sources} HEADERS ${torch}/include
+           LIBRARIES millpond ${c10})
+  set_target_properties(millpond_bench_torch_allocator PROPERTIES UNITY_BUILD ON)
+  target_compile_options(millpond_bench_torch_allocator PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2>)
+  # The tests compile the same files, and those are the commands that clang-tidy should find.
+  set_target_properties(millpond_bench_torch_allocator PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   string(APPEND peer_versions ", PyTorch ${torch_version}")
 else()
   message(STATUS "Millpond: the benchmark lacks PyTorch (torch 2.11 or later, built for CUDA)")

@@ -4,6 +4,7 @@
 #include <cuda.h>
 #include <dlfcn.h>
 
+#include <optional>
 #include <stdexcept>
 #include <vector>
 
@@ -65,6 +66,33 @@ class RawCalls {
   std::vector<cudaStream_t> streams_;
 };
 
+/// What a tensor does: `allocate` on the current stream, and the destruction of its `DataPtr`.
+class TensorCalls final : public Contender {
+ public:
+  explicit TensorCalls(const Setting& setting) : allocator_(setting) {}
+
+  void replay(std::span<const formats::TraceEvent> events, std::span<Block> blocks) override {
+    tensors_.resize(blocks.size());
+    for (const formats::TraceEvent& event : events) {
+      if (event.action == formats::Action::Allocate) {
+        tensors_[event.slot].emplace(allocator_->allocate(event.size));
+      } else {
+        tensors_[event.slot].reset();
+      }
+    }
+  }
+
+  void replace(std::span<const Replacement> /*replacements*/, WorkingSet& /*set*/) override {
+    throw std::logic_error("only traces are replayed as tensors");
+  }
+
+  size_t peak_reserved_bytes() override { return allocator_.peak_reserved_bytes(); }
+
+ private:
+  TorchAllocator allocator_;
+  std::vector<std::optional<c10::DataPtr>> tensors_;
+};
+
 /// c10's device guards ask this of ATen, which is not loaded. It asks the driver, as ATen does, so
 /// that a guard costs what it would in a real program.
 bool has_primary_context(c10::DeviceIndex device) {
@@ -94,6 +122,13 @@ MILLPOND_BENCH_ENTRY Start prepare_torch() {
 MILLPOND_BENCH_ENTRY Start prepare_torch_expandable() {
   prepare_c10(/*expandable=*/true);
   return start<RawCalls>;
+}
+
+/// Follows one of the other two.
+MILLPOND_BENCH_ENTRY Start prepare_torch_tensors() {
+  return [](const Setting& setting) -> std::unique_ptr<Contender> {
+    return std::make_unique<TensorCalls>(setting);
+  };
 }
 
 }  // namespace millpond::bench

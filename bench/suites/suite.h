@@ -19,6 +19,7 @@ struct Suite {
 
 extern const Suite kTraceSuite;
 extern const Suite kNewSizeSuite;
+extern const Suite kTensorSuite;
 extern const Suite kLimitSuite;
 extern const Suite kBufferSuite;
 extern const Suite kChurnSuite;
@@ -34,9 +35,9 @@ extern const Suite kRecordingSuite;
 extern const Suite kServerSuite;
 
 inline constexpr std::array kSuites = {
-    &kTraceSuite,   &kNewSizeSuite, &kLimitSuite,       &kBufferSuite,    &kChurnSuite,
-    &kScalingSuite, &kCopySuite,    &kTwoCoreCopySuite, &kBatchSuite,     &kFileSuite,
-    &kPinnedSuite,  &kAdapterSuite, &kSortSuite,        &kRecordingSuite, &kServerSuite};
+    &kTraceSuite,   &kNewSizeSuite, &kTensorSuite,      &kLimitSuite, &kBufferSuite, &kChurnSuite,
+    &kScalingSuite, &kCopySuite,    &kTwoCoreCopySuite, &kBatchSuite, &kFileSuite,   &kPinnedSuite,
+    &kAdapterSuite, &kSortSuite,    &kRecordingSuite,   &kServerSuite};
 
 inline double ratio(size_t a, size_t b) { return static_cast<double>(a) / static_cast<double>(b); }
 

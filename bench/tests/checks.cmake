@@ -20,3 +20,9 @@ function(expect_row title row count)
   string(REPEAT " [0-9.]+ \\|" ${count} numbers)
   expect("${output}" "${title}[^\n]*\n\n(\\|[^\n]*\n)*\\| ${row} \\|${numbers}\n")
 endfunction()
+
+# Three blocks on two streams, the largest of this size.
+function(write_trace path bytes)
+  file(WRITE ${path} "action,id,size,stream\nallocate,0,${bytes},0\nallocate,1,4000,1\n"
+                     "free,0,${bytes},0\nallocate,2,0,0\n")
+endfunction()
