@@ -52,10 +52,63 @@ class CudaMallocAsync {
   cudaMemPool_t pool_ = nullptr;
 };
 
-void copy(void* dst, const void* src, size_t bytes, Direction direction) {
-  const bool to_device = direction == Direction::ToDevice;
-  check(cudaMemcpy(dst, src, bytes, to_device ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost));
+cudaMemcpyKind kind_of(Direction direction) {
+  return direction == Direction::ToDevice ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost;
 }
+
+void copy(void* dst, const void* src, size_t bytes, Direction direction) {
+  check(cudaMemcpy(dst, src, bytes, kind_of(direction)));
+}
+
+// A batch may not use the legacy stream, and single copies on it must look at every other stream.
+cudaStream_t copy_stream() {
+  static const cudaStream_t stream = [] {
+    cudaStream_t made = nullptr;
+    check(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking));
+    return made;
+  }();
+  return stream;
+}
+
+void queue_each(CopyList& copies) {
+  const cudaStream_t stream = copy_stream();
+  for (size_t i = 0; i < copies.sizes.size(); ++i) {
+    check(cudaMemcpyAsync(copies.destinations[i], copies.sources[i], copies.sizes[i],
+                          kind_of(copies.direction), stream));
+  }
+  check(cudaStreamSynchronize(stream));
+}
+
+#if CUDART_VERSION >= 12080
+void queue_batch(CopyList& copies, SourceOrder order) {
+  cudaMemcpyAttributes attributes{};
+  attributes.srcAccessOrder = order == SourceOrder::Stream ? cudaMemcpySrcAccessOrderStream
+                              : order == SourceOrder::DuringCall
+                                  ? cudaMemcpySrcAccessOrderDuringApiCall
+                                  : cudaMemcpySrcAccessOrderAny;
+  // These count only on a system whose GPU can reach pageable memory.
+  const cudaMemLocation host = {.type = cudaMemLocationTypeHost, .id = 0};
+  cudaMemLocation device = {.type = cudaMemLocationTypeDevice, .id = 0};
+  check(cudaGetDevice(&device.id));
+  attributes.srcLocHint = copies.direction == Direction::ToDevice ? host : device;
+  attributes.dstLocHint = copies.direction == Direction::ToDevice ? device : host;
+  size_t first_copy = 0;
+#if CUDART_VERSION >= 13000
+  check(cudaMemcpyBatchAsync(copies.destinations.data(), copies.sources.data(), copies.sizes.data(),
+                             copies.sizes.size(), &attributes, &first_copy, 1, copy_stream()));
+#else
+  size_t failed_copy = 0;
+  check(cudaMemcpyBatchAsync(copies.destinations.data(), copies.sources.data(), copies.sizes.data(),
+                             copies.sizes.size(), &attributes, &first_copy, 1, &failed_copy,
+                             copy_stream()));
+#endif
+  check(cudaStreamSynchronize(copy_stream()));
+}
+#else
+void queue_batch(CopyList& /*copies*/, SourceOrder /*order*/) {
+  throw std::runtime_error("it needs CUDA 12.8 or later");
+}
+#endif
 
 void wait_for_legacy_stream() { check(cudaStreamSynchronize(cudaStreamLegacy)); }
 
@@ -80,6 +133,8 @@ bool is_pinned(const void* data) {
 
 constexpr CudaRuntimeCalls kCalls = {.copy = copy,
                                      .wait = wait_for_legacy_stream,
+                                     .queue_each = queue_each,
+                                     .queue_batch = queue_batch,
                                      .clear = clear,
                                      .allocate_host = allocate_host,
                                      .free_host = free_host,

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <iostream>
 #include <random>
 
 #include "core/sizes.h"
@@ -13,8 +14,65 @@ namespace {
 constexpr size_t kTensors = 1000;
 constexpr size_t kTensorBytes = 4 * kKiB;
 
-std::string runner_name(Direction direction, const char* method) {
-  return "to_" + destination(direction) + "." + method;
+/// The host memory and the device blocks of one run, in the form that each method takes.
+struct Batch {
+  std::vector<Copy> copies;
+  CopyList list;
+};
+
+struct Method {
+  const char* name;
+  const char* label;
+  void (*copy)(const Track& track, Batch& batch);
+  /// Not every toolkit and driver has it.
+  bool is_optional = false;
+};
+
+void by_millpond(const Track& track, Batch& batch) {
+  check(batch.list.direction == Direction::ToDevice
+            ? track.millpond().copy_host_to_device_batch(batch.copies, track.index())
+            : track.millpond().copy_device_to_host_batch(batch.copies, track.index()));
+}
+
+void by_loop(const Track& track, Batch& batch) {
+  for (const Copy& copy : batch.copies) {
+    track.cuda().copy(copy.dst, copy.src, copy.nbytes, batch.list.direction);
+  }
+  track.cuda().wait();
+}
+
+void by_async_loop(const Track& track, Batch& batch) { track.cuda().queue_each(batch.list); }
+
+template <SourceOrder kOrder>
+void by_batch(const Track& track, Batch& batch) {
+  track.cuda().queue_batch(batch.list, kOrder);
+}
+
+/// Millpond, and then its peers.
+constexpr std::array kMethods = {
+    Method{"millpond", "Millpond", by_millpond},
+    Method{"loop", "a loop of cudaMemcpy", by_loop},
+    Method{"async_loop", "a loop of cudaMemcpyAsync", by_async_loop},
+    Method{"batch_stream", "cudaMemcpyBatchAsync, reading in stream order",
+           by_batch<SourceOrder::Stream>, true},
+    Method{"batch_during_call", "cudaMemcpyBatchAsync, reading during the call",
+           by_batch<SourceOrder::DuringCall>, true},
+    Method{"batch_any", "cudaMemcpyBatchAsync, reading at any time", by_batch<SourceOrder::Any>,
+           true},
+};
+
+std::string runner_name(Direction direction, const Method& method) {
+  return "to_" + destination(direction) + "." + method.name;
+}
+
+CopyList as_list(const std::vector<Copy>& copies, Direction direction) {
+  CopyList list{.direction = direction};
+  for (const Copy& copy : copies) {
+    list.destinations.push_back(copy.dst);
+    list.sources.push_back(const_cast<void*>(copy.src));
+    list.sizes.push_back(copy.nbytes);
+  }
+  return list;
 }
 
 /// Every other block by address, so that no two can be copied as one.
@@ -38,31 +96,30 @@ Figures measure(const Cell& /*cell*/, const Options& options) {
 
   Figures figures;
   for (const Direction direction : kDirections) {
-    std::vector<Copy> copies;
+    Batch batch;
     const auto next_batch = [&] {
-      copies.clear();
+      batch.copies.clear();
       for (std::byte* block : blocks) {
-        copies.push_back(copy_between(pageable.next(kTensorBytes), block, kTensorBytes, direction));
+        batch.copies.push_back(
+            copy_between(pageable.next(kTensorBytes), block, kTensorBytes, direction));
       }
-      std::ranges::shuffle(copies, random);
+      std::ranges::shuffle(batch.copies, random);
+      batch.list = as_list(batch.copies, direction);
     };
-    const auto by_runtime = [&] {
-      for (const Copy& copy : copies) {
-        track.cuda().copy(copy.dst, copy.src, copy.nbytes, direction);
-      }
-      track.cuda().wait();
-    };
-    const auto by_millpond = [&] {
-      check(direction == Direction::ToDevice
-                ? track.millpond().copy_host_to_device_batch(copies, track.index())
-                : track.millpond().copy_device_to_host_batch(copies, track.index()));
-    };
-    const std::vector<Runner> runners = {
-        {runner_name(direction, "loop"), by_runtime, next_batch},
-        {runner_name(direction, "millpond"), by_millpond, next_batch}};
+    std::vector<Runner> runners;
     next_batch();
-    for (const Runner& runner : runners) {
-      track.verify(copies, direction, runner.timed);
+    for (const Method& method : kMethods) {
+      const Runner runner = {runner_name(direction, method),
+                             [&, copy = method.copy] { copy(track, batch); }, next_batch};
+      try {
+        track.verify(batch.copies, direction, runner.timed);
+        runners.push_back(runner);
+      } catch (const std::runtime_error& error) {
+        if (!method.is_optional) {
+          throw;
+        }
+        std::cerr << runner.name << " is left out: " << error.what() << '\n';
+      }
       next_batch();
     }
     race(runners, 15, figures);
@@ -70,24 +127,41 @@ Figures measure(const Cell& /*cell*/, const Options& options) {
   return figures;
 }
 
+/// A row for each method, and a column for each direction.
+void print_quantity(const RaceResults& results, std::string_view title,
+                    const std::function<double(const std::string& runner)>& value_for) {
+  std::vector<std::vector<std::string>> rows = {{"", "To the device", "To the host"}};
+  for (const Method& method : kMethods) {
+    rows.push_back({method.label});
+    for (const Direction direction : kDirections) {
+      rows.back().push_back(format_number(value_for(runner_name(direction, method)), 2, 3));
+    }
+  }
+  results.print(title, rows);
+}
+
 void run(const Options& options, Report& report) {
   const std::string subject = "1,000 tensors of 4 KiB";
   const RaceResults results(kBatchSuite.name, "A batch of " + subject, {"1000x4096", subject},
                             options, report);
-  std::vector<std::vector<std::string>> rows = {{"", "A loop of cudaMemcpy", "Millpond"}};
+  print_quantity(
+      results,
+      "The batch, microseconds: the median, with one wait at the end. The host memory is pageable.",
+      [&](const std::string& runner) { return results.seconds(runner) * 1e6; });
+  print_quantity(results, "CPU seconds per GiB.", [&](const std::string& runner) {
+    return results.cpu_seconds(runner) / ratio(kTensors * kTensorBytes, kGiB);
+  });
+
   for (const Direction direction : kDirections) {
-    const std::string loop = runner_name(direction, "loop");
-    const std::string batch = runner_name(direction, "millpond");
-    const auto cell = [&](const std::string& runner) {
-      return format_number(results.seconds(runner) * 1e6, 0) + ", " +
-             results.rate(runner, kTensors * kTensorBytes);
+    const auto seconds = [&](const Method& method) {
+      return results.seconds(runner_name(direction, method));
     };
-    const std::string way = "to the " + destination(direction);
-    rows.push_back({way, cell(loop), cell(batch)});
-    report.targets.push_back({subject + " " + way + ": speed over a loop of cudaMemcpy",
-                              Goal::AtLeast, 10, results.speed_over(batch, loop)});
+    // The first peer is there whenever any is, and one that was left out is never less.
+    const Method& peer = *std::ranges::min_element(std::span(kMethods).subspan<1>(), {}, seconds);
+    report.targets.push_back({subject + " to the " + destination(direction) +
+                                  ": speed over the fastest peer (" + peer.label + ")",
+                              Goal::AtLeast, 10, seconds(peer) / seconds(kMethods.front())});
   }
-  results.print("Each cell: median microseconds; GB/s; CPU seconds per GiB.", rows);
 }
 
 }  // namespace

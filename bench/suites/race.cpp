@@ -128,12 +128,15 @@ double RaceResults::seconds(const std::string& runner) const {
   return grid_.worst(kCopies, runner + ".seconds");
 }
 
+double RaceResults::cpu_seconds(const std::string& runner) const {
+  return grid_.worst(kCopies, runner + ".cpu_seconds");
+}
+
 std::string RaceResults::rate(const std::string& runner, size_t bytes) const {
   const double gigabytes_per_second = static_cast<double>(bytes) / 1e9 / seconds(runner);
   std::string text = format_number(gigabytes_per_second, gigabytes_per_second < 1 ? 4 : 1);
   if (bytes >= kMiB) {
-    const double cpu_seconds = grid_.worst(kCopies, runner + ".cpu_seconds");
-    text += ", " + format_number(cpu_seconds / ratio(bytes, kGiB), 3);
+    text += ", " + format_number(cpu_seconds(runner) / ratio(bytes, kGiB), 3);
   }
   return text;
 }

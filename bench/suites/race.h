@@ -68,6 +68,7 @@ class RaceResults {
               const Options& options, Report& report);
 
   [[nodiscard]] double seconds(const std::string& runner) const;
+  [[nodiscard]] double cpu_seconds(const std::string& runner) const;
 
   /// How many times faster `runner` was than `peer`.
   [[nodiscard]] double speed_over(const std::string& runner, const std::string& peer) const {
