@@ -7,10 +7,11 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 include_directories(${CMAKE_CURRENT_SOURCE_DIR})
 
 set(trace_suites
-  suites/limit.cpp suites/new_sizes.cpp suites/scaled_trace.cpp suites/tensors.cpp
-  suites/trace_passes.cpp suites/traces.cpp)
+  suites/baseline.cpp suites/limit.cpp suites/new_sizes.cpp suites/paired_replay.cpp
+  suites/scaled_trace.cpp suites/tensors.cpp suites/trace_passes.cpp suites/traces.cpp)
 add_executable(millpond_bench
-  cell.cpp conditions.cpp grid.cpp main.cpp millpond_contenders.cpp report.cpp rig.cpp roster.cpp
+  cell.cpp conditions.cpp grid.cpp library_copy.cpp main.cpp millpond_contenders.cpp report.cpp
+  rig.cpp roster.cpp
   suites/adapters.cpp suites/batch.cpp suites/buffer.cpp suites/churn.cpp suites/churner.cpp
   suites/copies.cpp suites/file.cpp suites/host_memory.cpp suites/pinned.cpp
   suites/race.cpp suites/recording.cpp suites/scaling.cpp suites/servers.cpp suites/sharing.cpp
@@ -62,6 +63,18 @@ if(MILLPOND_BUILD_TESTS)
              COMMAND millpond_bench --device cuda --suites servers --shrink 256)
     set_tests_properties(bench.adapters.fake bench.servers.fake PROPERTIES ENVIRONMENT_MODIFICATION
       LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:fake_cuda>)
+  endif()
+  # The sanitizers cannot load a library with deep binding.
+  if(BUILD_SHARED_LIBS AND NOT MILLPOND_SANITIZE)
+    set(baseline_test ${CMAKE_COMMAND} -DBENCH=$<TARGET_FILE:millpond_bench>
+      -DLIBRARY=$<TARGET_FILE:millpond>)
+    set(script ${CMAKE_CURRENT_SOURCE_DIR}/tests/baseline.cmake)
+    add_test(NAME bench.baseline.cpu COMMAND ${baseline_test} -Ddevice=cpu -P ${script})
+    if(MILLPOND_HAS_CUDA)
+      add_test(NAME bench.baseline.fake COMMAND ${baseline_test} -Ddevice=cuda -P ${script})
+      set_tests_properties(bench.baseline.fake PROPERTIES ENVIRONMENT_MODIFICATION
+        LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:fake_cuda>)
+    endif()
   endif()
   if(TARGET millpond_bench_torch)
     add_library(bench_runtime_on_fake MODULE

@@ -33,6 +33,10 @@ pid_t spawn(std::span<const Cell> cells, const Options& options, int answer) {
       "--cell-suite=" + cells.front().suite,
       "--cell-contender=" + cells.front().contender,
   };
+  if (!options.baseline.empty()) {
+    words.push_back("--baseline=" + options.baseline);
+    words.push_back("--loads=" + std::to_string(options.loads));
+  }
   for (const Cell& cell : cells) {
     words.push_back("--cell-workload=" + cell.workload);
   }

@@ -19,6 +19,10 @@ struct Options {
   double timeout_seconds = 60;
   /// Divides the sizes of the servers suite.
   size_t shrink = 1;
+  /// An earlier libmillpond.so, or empty.
+  std::string baseline;
+  /// How often it and this build are loaded for each figure. Even, so that each is as often first.
+  size_t loads = 2;
 };
 
 /// One contender on one workload.

@@ -60,6 +60,14 @@ void describe(CLI::App& app, Arguments& arguments) {
   app.add_option("--shrink", arguments.options.shrink,
                  "Divide the sizes of the servers suite; by default 1, or 16 on the CPU")
       ->check(CLI::IsMember({1, 2, 4, 8, 16, 32, 64, 128, 256}));
+  app.add_option("--baseline", arguments.options.baseline,
+                 "An earlier libmillpond.so to compare with on the traces; by default no other "
+                 "suite then runs")
+      ->check(CLI::ExistingFile);
+  app.add_option("--loads", arguments.options.loads,
+                 "Loads of the baseline for each figure; more take longer and narrow the interval")
+      ->capture_default_str()
+      ->check(CLI::IsMember({2, 4, 6, 8}));
   app.add_option("--json", arguments.json_path, "Save every figure in this file");
 
   // How the program asks a copy of itself for cells. The empty group hides them.
@@ -111,6 +119,18 @@ Names choose_contenders(const Names& chosen, Options& options) {
   return absent;
 }
 
+void choose_baseline(Arguments& arguments) {
+  if (arguments.options.baseline.empty()) {
+    if (std::ranges::count(arguments.suites, kBaselineSuite.name) != 0) {
+      throw std::runtime_error("the baseline suite needs --baseline");
+    }
+  } else if (arguments.traces.empty()) {
+    throw std::runtime_error("--baseline needs a trace, or a folder of them");
+  } else if (arguments.suites.empty()) {
+    arguments.suites.emplace_back(kBaselineSuite.name);
+  }
+}
+
 Figures measure_cell(const Cell& cell, const Options& options) {
   for (const Suite* suite : kSuites) {
     if (suite->name == cell.suite) {
@@ -125,6 +145,9 @@ Report run_suites(Arguments& arguments) {
   options.traces = trace_files(arguments.traces);
   Report report;
   add_conditions(report, options.device, choose_contenders(arguments.contenders, options));
+  if (!options.baseline.empty()) {
+    report.conditions.emplace_back("baseline", options.baseline);
+  }
   print_conditions(report);
 
   const Stopwatch watch;
@@ -161,6 +184,7 @@ int run(int argc, char** argv) {
                           arguments.options);
     });
   }
+  choose_baseline(arguments);
 
   // Opened first, so that a bad path does not cost a whole run.
   std::ofstream json;

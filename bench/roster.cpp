@@ -20,6 +20,7 @@ constexpr std::array kRoster = {
     Entrant{.name = kCopies},
     Entrant{.name = kAdapters},
     Entrant{.name = kServers},
+    Entrant{.name = kBaseline},
     Entrant{.name = kInTorch,
             .module = "torch",
             .entry = "prepare_torch",

@@ -31,6 +31,8 @@ inline constexpr std::string_view kCopies = "millpond-copies";
 inline constexpr std::string_view kAdapters = "millpond-adapters";
 /// Millpond's buffers and tags, with the driver's own calls in the same process.
 inline constexpr std::string_view kServers = "millpond-servers";
+/// This build and an earlier one, in the same process.
+inline constexpr std::string_view kBaseline = "millpond-baseline";
 /// Millpond as PyTorch's allocator.
 inline constexpr std::string_view kInTorch = "millpond-torch";
 inline constexpr std::string_view kCudaMalloc = "cudaMalloc";

@@ -12,7 +12,8 @@ namespace millpond::bench {
 template <typename Allocator>
 class TimedLoops final : public Contender {
  public:
-  explicit TimedLoops(const Setting& setting) : allocator_(setting) {}
+  template <typename... More>
+  explicit TimedLoops(const Setting& setting, const More&... more) : allocator_(setting, more...) {}
 
   void replay(std::span<const formats::TraceEvent> events, std::span<Block> blocks) override {
     for (const formats::TraceEvent& event : events) {

@@ -33,11 +33,13 @@ extern const Suite kAdapterSuite;
 extern const Suite kSortSuite;
 extern const Suite kRecordingSuite;
 extern const Suite kServerSuite;
+extern const Suite kBaselineSuite;
 
 inline constexpr std::array kSuites = {
-    &kTraceSuite,   &kNewSizeSuite, &kTensorSuite,      &kLimitSuite, &kBufferSuite, &kChurnSuite,
-    &kScalingSuite, &kCopySuite,    &kTwoCoreCopySuite, &kBatchSuite, &kFileSuite,   &kPinnedSuite,
-    &kAdapterSuite, &kSortSuite,    &kRecordingSuite,   &kServerSuite};
+    &kTraceSuite,  &kNewSizeSuite, &kTensorSuite,  &kLimitSuite,       &kBufferSuite,
+    &kChurnSuite,  &kScalingSuite, &kCopySuite,    &kTwoCoreCopySuite, &kBatchSuite,
+    &kFileSuite,   &kPinnedSuite,  &kAdapterSuite, &kSortSuite,        &kRecordingSuite,
+    &kServerSuite, &kBaselineSuite};
 
 inline double ratio(size_t a, size_t b) { return static_cast<double>(a) / static_cast<double>(b); }
 
