@@ -20,6 +20,13 @@ target_link_libraries(millpond_bench PRIVATE
   millpond millpond_formats millpond_private CLI11::CLI11 nlohmann_json::nlohmann_json)
 # Nothing in these is timed, and optimising their header libraries would take most of the build.
 set_source_files_properties(main.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# To save build time. No allocator is called directly from these, so no timed loop changes.
+set_target_properties(millpond_bench PROPERTIES UNITY_BUILD_MODE GROUP)
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set_target_properties(millpond_bench PROPERTIES UNITY_BUILD ON)
+endif()
+set_source_files_properties(${trace_suites} PROPERTIES UNITY_GROUP traces)
+set_source_files_properties(cell.cpp grid.cpp rig.cpp roster.cpp PROPERTIES UNITY_GROUP harness)
 
 # add_peer(<name> [SOURCES <file>...] [HEADERS <folder>...] [LIBRARIES <library>...]) builds a
 # module, by default from peers/<name>.*.

@@ -13,7 +13,7 @@
 namespace millpond::bench {
 namespace {
 
-Figures measure(const Cell& cell, const Options& options) {
+Figures measure_limit(const Cell& cell, const Options& options) {
   const formats::Trace trace = formats::read_trace(cell.workload);
   const size_t limit = trace.peak_live_bytes + trace.peak_live_bytes / 100 * 3 + 64 * kMiB;
   const Rig rig(options.device, trace.stream_count);
@@ -26,7 +26,7 @@ Figures measure(const Cell& cell, const Options& options) {
   return figures;
 }
 
-void run(const Options& options, Report& report) {
+void run_limit(const Options& options, Report& report) {
   std::cout << "## Traces under a limit of 1.03 x peak live + 64 MiB\n\n"
                "Setting the limit starts the pool, before the first pass. Contents are not checked "
                "here; `millpond replay --verify` does that.\n\n";
@@ -42,6 +42,6 @@ void run(const Options& options, Report& report) {
 
 }  // namespace
 
-const Suite kLimitSuite = {"limit", run, measure, /*needs_traces=*/true};
+const Suite kLimitSuite = {"limit", run_limit, measure_limit, /*needs_traces=*/true};
 
 }  // namespace millpond::bench

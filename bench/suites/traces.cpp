@@ -43,7 +43,7 @@ Figures measure_start_of_pass(const formats::Trace& trace, std::string_view cont
           {"percent_of_pass", 100 * ratio(done, events.size())}};
 }
 
-Figures measure(const Cell& cell, const Options& options) {
+Figures measure_traces(const Cell& cell, const Options& options) {
   const formats::Trace trace = formats::read_trace(cell.workload);
   const Rig rig(options.device, trace.stream_count);
   return cell.contender == kCudaMalloc
@@ -71,7 +71,7 @@ void add_targets(const Grid& grid, Report& report) {
   }
 }
 
-void run(const Options& options, Report& report) {
+void run_traces(const Options& options, Report& report) {
   std::cout << "## Traces\n\nNo kernels run, and the streams are synchronised between passes.\n\n";
   std::vector<std::string_view> contenders = pools();
   contenders.push_back(kCudaMalloc);
@@ -92,6 +92,6 @@ void run(const Options& options, Report& report) {
 
 }  // namespace
 
-const Suite kTraceSuite = {"traces", run, measure, /*needs_traces=*/true};
+const Suite kTraceSuite = {"traces", run_traces, measure_traces, /*needs_traces=*/true};
 
 }  // namespace millpond::bench
