@@ -96,7 +96,7 @@ std::vector<AdapterRace> races_on([[maybe_unused]] Device device) {
   return races;
 }
 
-Figures measure(const Cell& cell, const Options& options) {
+Figures measure_adapters(const Cell& cell, const Options& options) {
   const Rig rig(options.device, 1);
   for (const AdapterRace& race : races_on(options.device)) {
     if (race.name == cell.workload) {
@@ -106,7 +106,7 @@ Figures measure(const Cell& cell, const Options& options) {
   throw std::runtime_error("there is no adapter named " + cell.workload);
 }
 
-void run(const Options& options, Report& report) {
+void run_adapters(const Options& options, Report& report) {
   std::cout << "## Adapters\n\n";
   if (!has_module(kExecuTorchModule)) {
     std::cout << "ExecuTorch's is left out, as the build did not find its package.\n\n";
@@ -127,6 +127,6 @@ void run(const Options& options, Report& report) {
 
 }  // namespace
 
-const Suite kAdapterSuite = {"adapters", run, measure};
+const Suite kAdapterSuite = {"adapters", run_adapters, measure_adapters};
 
 }  // namespace millpond::bench

@@ -20,7 +20,7 @@ struct Batch {
   CopyList list;
 };
 
-struct Method {
+struct BatchMethod {
   const char* name;
   const char* label;
   void (*copy)(const Track& track, Batch& batch);
@@ -49,19 +49,19 @@ void by_batch(const Track& track, Batch& batch) {
 }
 
 /// Millpond, and then its peers.
-constexpr std::array kMethods = {
-    Method{"millpond", "Millpond", by_millpond},
-    Method{"loop", "a loop of cudaMemcpy", by_loop},
-    Method{"async_loop", "a loop of cudaMemcpyAsync", by_async_loop},
-    Method{"batch_stream", "cudaMemcpyBatchAsync, reading in stream order",
-           by_batch<SourceOrder::Stream>, true},
-    Method{"batch_during_call", "cudaMemcpyBatchAsync, reading during the call",
-           by_batch<SourceOrder::DuringCall>, true},
-    Method{"batch_any", "cudaMemcpyBatchAsync, reading at any time", by_batch<SourceOrder::Any>,
-           true},
+constexpr std::array kBatchMethods = {
+    BatchMethod{"millpond", "Millpond", by_millpond},
+    BatchMethod{"loop", "a loop of cudaMemcpy", by_loop},
+    BatchMethod{"async_loop", "a loop of cudaMemcpyAsync", by_async_loop},
+    BatchMethod{"batch_stream", "cudaMemcpyBatchAsync, reading in stream order",
+                by_batch<SourceOrder::Stream>, true},
+    BatchMethod{"batch_during_call", "cudaMemcpyBatchAsync, reading during the call",
+                by_batch<SourceOrder::DuringCall>, true},
+    BatchMethod{"batch_any", "cudaMemcpyBatchAsync, reading at any time",
+                by_batch<SourceOrder::Any>, true},
 };
 
-std::string runner_name(Direction direction, const Method& method) {
+std::string runner_name(Direction direction, const BatchMethod& method) {
   return "to_" + destination(direction) + "." + method.name;
 }
 
@@ -87,7 +87,7 @@ std::vector<std::byte*> separate_blocks(const Track& track) {
   return blocks;
 }
 
-Figures measure(const Cell& /*cell*/, const Options& options) {
+Figures measure_batch(const Cell& /*cell*/, const Options& options) {
   Track track(options.device);
   Rotation pageable = Rotation::pageable();
   std::vector<std::byte*> blocks = separate_blocks(track);
@@ -108,7 +108,7 @@ Figures measure(const Cell& /*cell*/, const Options& options) {
     };
     std::vector<Runner> runners;
     next_batch();
-    for (const Method& method : kMethods) {
+    for (const BatchMethod& method : kBatchMethods) {
       const Runner runner = {runner_name(direction, method),
                              [&, copy = method.copy] { copy(track, batch); }, next_batch};
       try {
@@ -131,7 +131,7 @@ Figures measure(const Cell& /*cell*/, const Options& options) {
 void print_quantity(const RaceResults& results, std::string_view title,
                     const std::function<double(const std::string& runner)>& value_for) {
   std::vector<std::vector<std::string>> rows = {{"", "To the device", "To the host"}};
-  for (const Method& method : kMethods) {
+  for (const BatchMethod& method : kBatchMethods) {
     rows.push_back({method.label});
     for (const Direction direction : kDirections) {
       rows.back().push_back(format_number(value_for(runner_name(direction, method)), 2, 3));
@@ -140,7 +140,7 @@ void print_quantity(const RaceResults& results, std::string_view title,
   results.print(title, rows);
 }
 
-void run(const Options& options, Report& report) {
+void run_batch(const Options& options, Report& report) {
   const std::string subject = "1,000 tensors of 4 KiB";
   const RaceResults results(kBatchSuite.name, "A batch of " + subject, {"1000x4096", subject},
                             options, report);
@@ -153,19 +153,20 @@ void run(const Options& options, Report& report) {
   });
 
   for (const Direction direction : kDirections) {
-    const auto seconds = [&](const Method& method) {
+    const auto seconds = [&](const BatchMethod& method) {
       return results.seconds(runner_name(direction, method));
     };
     // The first peer is there whenever any is, and one that was left out is never less.
-    const Method& peer = *std::ranges::min_element(std::span(kMethods).subspan<1>(), {}, seconds);
+    const BatchMethod& peer =
+        *std::ranges::min_element(std::span(kBatchMethods).subspan<1>(), {}, seconds);
     report.targets.push_back({subject + " to the " + destination(direction) +
                                   ": speed over the fastest peer (" + peer.label + ")",
-                              Goal::AtLeast, 10, seconds(peer) / seconds(kMethods.front())});
+                              Goal::AtLeast, 10, seconds(peer) / seconds(kBatchMethods.front())});
   }
 }
 
 }  // namespace
 
-const Suite kBatchSuite = {"batch", run, measure};
+const Suite kBatchSuite = {"batch", run_batch, measure_batch};
 
 }  // namespace millpond::bench

@@ -10,7 +10,7 @@
 namespace millpond::bench {
 namespace {
 
-Figures measure(const Cell& cell, const Options& options) {
+Figures measure_buffer(const Cell& cell, const Options& options) {
   const size_t bytes = std::stoul(cell.workload);
   const Rig rig(options.device, 1);
   const auto contender = prepare(cell.contender)(rig.setting());
@@ -25,7 +25,7 @@ Figures measure(const Cell& cell, const Options& options) {
   return figures;
 }
 
-void run(const Options& options, Report& report) {
+void run_buffer(const Options& options, Report& report) {
   std::cout << "## One buffer at a time\n\n";
   const Grid grid(kBufferSuite.name, {{std::to_string(2 * kMiB), "2 MiB"}}, {kBuffer, kCudaMalloc},
                   options);
@@ -39,6 +39,6 @@ void run(const Options& options, Report& report) {
 
 }  // namespace
 
-const Suite kBufferSuite = {"buffer", run, measure};
+const Suite kBufferSuite = {"buffer", run_buffer, measure_buffer};
 
 }  // namespace millpond::bench

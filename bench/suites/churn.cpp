@@ -41,7 +41,7 @@ ThreadResult churn(const Rig& rig, Contender& contender, size_t stream, double s
   return {pairs, churner.peak_live_bytes(), began, watch.seconds()};
 }
 
-Figures measure(const Cell& cell, const Options& options) {
+Figures measure_churn(const Cell& cell, const Options& options) {
   const size_t thread_count = std::stoul(cell.workload);
   const Rig rig(options.device, thread_count);
   const auto contender = prepare(cell.contender)(rig.setting());
@@ -64,7 +64,7 @@ Figures measure(const Cell& cell, const Options& options) {
           {"reserved_over_live", ratio(contender->peak_reserved_bytes(), all.peak_live_bytes)}};
 }
 
-void run(const Options& options, Report& report) {
+void run_churn(const Options& options, Report& report) {
   std::cout << "## Random churn\n\nEach thread has its own stream and 1024 blocks, and replaces a "
                "random one with a size log-uniform from 256 B to 16 MiB.\n\n";
   const Grid grid(kChurnSuite.name, {{"1", "1 thread"}, {"8", "8 threads"}}, pools(), options);
@@ -89,6 +89,6 @@ void run(const Options& options, Report& report) {
 
 }  // namespace
 
-const Suite kChurnSuite = {"churn", run, measure};
+const Suite kChurnSuite = {"churn", run_churn, measure_churn};
 
 }  // namespace millpond::bench

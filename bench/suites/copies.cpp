@@ -36,7 +36,7 @@ struct Method {
   std::function<void(const Copy&, Direction)> run;
 };
 
-Figures measure(const Cell& /*cell*/, const Options& options) {
+Figures measure_copies(const Cell& /*cell*/, const Options& options) {
   Track track(options.device);
   const CudaRuntimeCalls& cuda = track.cuda();
   std::byte* device = track.allocate(kLargest);
@@ -96,7 +96,7 @@ Figures measure_on_two_cores(const Cell& cell, const Options& options) {
   if (sched_setaffinity(0, sizeof(cores), &cores) != 0) {
     throw std::runtime_error("cannot limit the process to two cores");
   }
-  return measure(cell, options);
+  return measure_copies(cell, options);
 }
 
 double speed_over(const RaceResults& results, Direction direction, size_t bytes, const char* peer) {
@@ -129,7 +129,7 @@ void report_sizes(const RaceResults& results, const std::string& subject, Report
 
 Workload every_size() { return {"every-size", "64 B to 1 GiB"}; }
 
-void run(const Options& options, Report& report) {
+void run_copies(const Options& options, Report& report) {
   const RaceResults results(kCopySuite.name, "Copies", every_size(), options, report);
   const auto add_target = [&](size_t bytes, Direction direction, const char* peer, double bound) {
     report.targets.push_back({size_label(bytes) + " pageable to the " + destination(direction) +
@@ -151,7 +151,7 @@ void run_on_two_cores(const Options& options, Report& report) {
 
 }  // namespace
 
-const Suite kCopySuite = {"copies", run, measure};
+const Suite kCopySuite = {"copies", run_copies, measure_copies};
 const Suite kTwoCoreCopySuite = {"copies-2-cores", run_on_two_cores, measure_on_two_cores};
 
 }  // namespace millpond::bench

@@ -72,7 +72,7 @@ void check_upload(const CudaRuntimeCalls& cuda, const std::byte* device) {
   cuda.free_host(window.data());
 }
 
-Figures measure(const Cell& cell, const Options& options) {
+Figures measure_file(const Cell& cell, const Options& options) {
   const std::string path = cell.workload + "/weights";
   write_file(path);
   const Track track(options.device);
@@ -109,7 +109,7 @@ Figures measure(const Cell& cell, const Options& options) {
   return figures;
 }
 
-void run(const Options& options, Report& report) {
+void run_file(const Options& options, Report& report) {
   const std::string subject = "4 GiB file in the page cache";
   const TemporaryFolder folder;
   const RaceResults results(kFileSuite.name, "A " + subject, {folder.path(), subject}, options,
@@ -124,6 +124,6 @@ void run(const Options& options, Report& report) {
 
 }  // namespace
 
-const Suite kFileSuite = {"file", run, measure};
+const Suite kFileSuite = {"file", run_file, measure_file};
 
 }  // namespace millpond::bench

@@ -50,9 +50,10 @@ void check_pattern(std::span<const std::byte> memory, uint64_t position) {
 }
 
 Rotation::Rotation(std::span<std::byte> memory) : memory_(memory) {
-  constexpr size_t kPiece = 16 * kMiB;
-  for_each_piece(memory.size(), kPiece,
-                 [&](size_t offset) { write_pattern(memory.subspan(offset, kPiece), offset); });
+  constexpr size_t kTouchBytes = 16 * kMiB;
+  for_each_piece(memory.size(), kTouchBytes, [&](size_t offset) {
+    write_pattern(memory.subspan(offset, kTouchBytes), offset);
+  });
 }
 
 Rotation Rotation::pageable() {

@@ -62,7 +62,7 @@ void race_warm_pairs(const Track& track, size_t bytes, Figures& figures) {
        figures);
 }
 
-Figures measure(const Cell& /*cell*/, const Options& options) {
+Figures measure_pinned(const Cell& /*cell*/, const Options& options) {
   const Track track(options.device);
   // As in real use, the device's pool has started, so a freed block must wait behind its work.
   track.millpond().deallocate(track.allocate(kKiB), track.index());
@@ -74,7 +74,7 @@ Figures measure(const Cell& /*cell*/, const Options& options) {
   return figures;
 }
 
-void run(const Options& options, Report& report) {
+void run_pinned(const Options& options, Report& report) {
   const RaceResults results(kPinnedSuite.name, "Pinned memory",
                             {"first-and-warm", "first and warm allocations"}, options, report);
   std::vector<std::vector<std::string>> rows = {{"", "cudaMallocHost", "Millpond"}};
@@ -95,6 +95,6 @@ void run(const Options& options, Report& report) {
 
 }  // namespace
 
-const Suite kPinnedSuite = {"pinned", run, measure};
+const Suite kPinnedSuite = {"pinned", run_pinned, measure_pinned};
 
 }  // namespace millpond::bench

@@ -21,7 +21,7 @@ void require(Error error) {
 }
 
 // The loop does nothing else, so it also pays for whatever the writing thread cannot keep up with.
-Figures measure(const Cell& cell, const Options& options) {
+Figures measure_recording(const Cell& cell, const Options& options) {
   const Rig rig(options.device, 1);
   const auto contender = prepare(cell.contender)(rig.setting());
   Churner churner(*contender, 0, {256, kMiB});
@@ -40,7 +40,7 @@ Figures measure(const Cell& cell, const Options& options) {
   return {{"off_ns", off}, {"on_ns", on}, {"added_ns", on - off}};
 }
 
-void run(const Options& options, Report& report) {
+void run_recording(const Options& options, Report& report) {
   std::cout << "## Recording\n\n";
   const Grid grid(kRecordingSuite.name, {{"churn", "64 live blocks"}}, {kBound, kRaw}, options);
   grid.print("Each cell: ns per event with no trace, and with one.", {{"off_ns", 1}, {"on_ns", 1}},
@@ -52,6 +52,6 @@ void run(const Options& options, Report& report) {
 
 }  // namespace
 
-const Suite kRecordingSuite = {"recording", run, measure};
+const Suite kRecordingSuite = {"recording", run_recording, measure_recording};
 
 }  // namespace millpond::bench

@@ -10,7 +10,7 @@
 namespace millpond::bench {
 namespace {
 
-Figures measure(const Cell& cell, const Options& options) {
+Figures measure_scaling(const Cell& cell, const Options& options) {
   const Rig rig(options.device, 1);
   const auto contender = prepare(cell.contender)(rig.setting());
   Churner churner(*contender, 0, {256, std::stoul(cell.workload)});
@@ -28,7 +28,7 @@ Figures measure(const Cell& cell, const Options& options) {
       {"reserved_over_live", ratio(contender->peak_reserved_bytes(), churner.peak_live_bytes())}};
 }
 
-void run(const Options& options, Report& report) {
+void run_scaling(const Options& options, Report& report) {
   std::cout << "## Many live blocks\n\n";
   const std::vector<Workload> workloads = {{std::to_string(64 * kKiB), "256 B to 64 KiB"},
                                            {std::to_string(kMiB), "256 B to 1 MiB"}};
@@ -59,6 +59,6 @@ void run(const Options& options, Report& report) {
 
 }  // namespace
 
-const Suite kScalingSuite = {"scaling", run, measure};
+const Suite kScalingSuite = {"scaling", run_scaling, measure_scaling};
 
 }  // namespace millpond::bench

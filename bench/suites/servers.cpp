@@ -153,7 +153,7 @@ Figures measure_dropping(const Rig& rig, const Options& options) {
   return {{"both_ms", median(both)}, {"sleep_ms", median(sleeps)}, {"peer_ms", median(theirs)}};
 }
 
-Figures measure(const Cell& cell, const Options& options) {
+Figures measure_servers(const Cell& cell, const Options& options) {
   if (cell.workload == "share") {
     return measure_sharing(options.device, 4 * kGiB / options.shrink);
   }
@@ -166,7 +166,7 @@ Figures measure(const Cell& cell, const Options& options) {
                                  : measure_growth(rig, options, cell.workload == "grow-idle");
 }
 
-void run(const Options& options, Report& report) {
+void run_servers(const Options& options, Report& report) {
   std::cout << "## Servers\n\n";
   if (options.shrink != 1) {
     std::cout << "Every size is divided by " << options.shrink << ", so no target applies.\n\n";
@@ -207,6 +207,6 @@ void run(const Options& options, Report& report) {
 
 }  // namespace
 
-const Suite kServerSuite = {"servers", run, measure};
+const Suite kServerSuite = {"servers", run_servers, measure_servers};
 
 }  // namespace millpond::bench

@@ -12,7 +12,7 @@ namespace {
 
 constexpr const char* kModule = "thrust";
 constexpr std::array kBits = {10U, 14U, 18U, 22U, 26U};
-constexpr size_t kRounds = 31;
+constexpr size_t kSortRounds = 31;
 
 std::string runner_name(unsigned bits, const char* storage) {
   return std::to_string(size_t{1} << bits) + "." + storage;
@@ -34,10 +34,10 @@ void race_sorts(Sorter& sorter, unsigned bits, Figures& figures) {
   }
   // The first round loads the kernels and fills the pool.
   race(runners, 1, figures);
-  race(runners, kRounds, figures);
+  race(runners, kSortRounds, figures);
 }
 
-Figures measure(const Cell& /*cell*/, const Options& options) {
+Figures measure_sort(const Cell& /*cell*/, const Options& options) {
   const Rig rig(options.device, 1);
   const auto prepare_sorter =
       reinterpret_cast<PrepareSorter>(load_entry(kModule, "prepare_sorter"));
@@ -49,7 +49,7 @@ Figures measure(const Cell& /*cell*/, const Options& options) {
   return figures;
 }
 
-void run(const Options& options, Report& report) {
+void run_sort(const Options& options, Report& report) {
   std::cout << "## thrust::sort\n\n";
   if (options.device.is_cpu() || !has_module(kModule) ||
       std::ranges::count(options.contenders, kAdapters) == 0) {
@@ -73,6 +73,6 @@ void run(const Options& options, Report& report) {
 
 }  // namespace
 
-const Suite kSortSuite = {"sort", run, measure};
+const Suite kSortSuite = {"sort", run_sort, measure_sort};
 
 }  // namespace millpond::bench

@@ -26,14 +26,14 @@ void free_what_is_live(Contender& contender, std::span<const formats::TraceEvent
 /// For cudaMalloc, which would take seconds over each pass.
 Figures measure_start_of_pass(const formats::Trace& trace, std::string_view contender_name,
                               const Rig& rig, double budget_seconds) {
-  constexpr size_t kBatch = 64;
+  constexpr size_t kEventsPerCheck = 64;
   const auto contender = prepare(contender_name)(rig.setting());
   const std::span events(trace.events);
   std::vector<Block> blocks(trace.slot_count);
   size_t done = 0;
   const Stopwatch watch;
   while (done == 0 || (done < events.size() && watch.seconds() < budget_seconds)) {
-    const size_t count = std::min(kBatch, events.size() - done);
+    const size_t count = std::min(kEventsPerCheck, events.size() - done);
     contender->replay(events.subspan(done, count), blocks);
     done += count;
   }
