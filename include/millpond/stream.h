@@ -20,8 +20,9 @@ namespace millpond {
 /// alive during the call that it is passed to, unless that call says otherwise.
 ///
 /// Null becomes the legacy or the per-thread default stream, as it does for CUDA calls in the same
-/// source file. A default stream is that of the device named in the call. The CPU device has no
-/// queued work, and never looks behind a handle.
+/// source file. A default stream is that of the current context if that is on the device named in
+/// the call, and otherwise of that device's primary context. The CPU device has no queued work, and
+/// never looks behind a handle.
 class Stream final {
  public:
   // NOLINTNEXTLINE(google-explicit-constructor): stands in for CUDA's handle.

@@ -101,14 +101,15 @@ class Pack final : public Cargo {
   ScatterArguments arguments_{};
 };
 
-// Null if this device cannot run it. The device's context is current.
+// Null if this device cannot run it.
 CUfunction kernel_of(CudaDevice& device) {
   std::call_once(device.scatter_once, [&] {
     int shares_addresses = 0;
     driver().device_get_attribute(&shares_addresses,
                                   CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM,
                                   device.ordinal);
-    device.scatter_kernel = shares_addresses != 0 ? *load_scatter_kernel() : nullptr;
+    device.scatter_kernel =
+        shares_addresses != 0 ? *in_context(device.context, load_scatter_kernel) : nullptr;
   });
   return device.scatter_kernel;
 }

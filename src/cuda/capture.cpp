@@ -3,7 +3,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "cuda/scopes.h"
+#include "cuda/contexts.h"
 
 namespace millpond::cuda {
 namespace {
@@ -73,18 +73,20 @@ Error GraphWatch::attach_user_object(CUgraph graph) {
   return check(result, "cuGraphRetainUserObject");
 }
 
-Error GraphWatch::start(CUstream stream, CUevent fork) {
-  const Result<CaptureInfo> info = capture_info(stream);
+Error GraphWatch::start(CUstream stream) {
+  const Result<CaptureInfo> info =
+      on_stream(context_, stream, [&] { return capture_info(stream); });
   MILLPOND_TRY(info.error());
-  MILLPOND_TRY(check(driver().event_record(fork, stream), "cuEventRecord"));
-  return in_context(context_, [&] {
-    return relaxed([&] {
-      const Driver& cu = driver();
-      MILLPOND_TRY(check(cu.stream_create(&witness_, CU_STREAM_NON_BLOCKING), "cuStreamCreate"));
-      MILLPOND_TRY(check(cu.stream_wait_event(witness_, fork, 0), "cuStreamWaitEvent"));
-      return attach_user_object(info->graph);
-    });
-  });
+  MILLPOND_TRY(call_safely(context_, "cuStreamCreate", [&](const Driver& cu) {
+    return cu.stream_create(&witness_, CU_STREAM_NON_BLOCKING);
+  }));
+  MILLPOND_TRY(order_streams(context_, stream, witness_));
+  // Left unjoined, it could fail the caller's capture, so a passing fault gets a second try.
+  if (order_streams(context_, witness_, stream) != Error::Ok) {
+    MILLPOND_TRY(order_streams(context_, witness_, stream));
+  }
+  return in_context(context_,
+                    [&] { return relaxed([&] { return attach_user_object(info->graph); }); });
 }
 
 bool GraphWatch::is_under_way() {

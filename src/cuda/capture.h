@@ -24,15 +24,14 @@ Result<bool> descends_from(const CaptureInfo& now, const pool::CapturePosition& 
 
 /// Learns when a capture ends and when its graphs are gone, without keeping the caller's stream.
 ///
-/// For the first it forks a stream of its own into the capture. That stream has no work, so it need
-/// not be joined, and its status can be asked at any time. For the second the graph holds a user
-/// object, which CUDA passes on to clones and executables.
+/// For the first it forks a stream of its own into the capture. That stream has no work and is
+/// joined again at once, but shows the capture's status until its end. For the second the graph
+/// holds a user object, which CUDA passes on to clones and executables.
 class GraphWatch final : public pool::CaptureWatch {
  public:
   explicit GraphWatch(CUcontext context) : context_(context) {}
 
-  /// `fork` is a spare event of the stream's context. The context of a default stream is current.
-  Error start(CUstream stream, CUevent fork);
+  Error start(CUstream stream);
 
   bool is_under_way() override;
   [[nodiscard]] bool graphs_are_gone() const override {

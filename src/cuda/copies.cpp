@@ -5,6 +5,7 @@
 #include "cpu/file_range.h"
 #include "cuda/pipeline.h"
 #include "cuda/store_choice.h"
+
 namespace millpond::cuda {
 namespace {
 
@@ -89,7 +90,7 @@ Error resolve(RangeChecker& checker, CheckedCopy& copy) {
 }
 
 // False, with nothing queued, if the copy is not between pageable and device memory or there is no
-// ring. `context` is current, and the stream's.
+// ring. `context` is the primary one, and has the stream's events.
 Result<bool> try_staged(const CheckedCopy& copy, CUcontext context, CUstream stream) {
   const bool uploads = copy.from == Memory::kPageable && is_device(copy.to);
   const bool downloads = is_device(copy.from) && copy.to == Memory::kPageable &&
@@ -116,12 +117,10 @@ Result<bool> try_staged(const CheckedCopy& copy, CUcontext context, CUstream str
 Error copy_pageable_async(const CheckedCopy& copy, CUcontext context, CUstream stream) {
   MILLPOND_TRY(
       require_no_capture(stream, "a copy of pageable memory (allocate_host gives pinned)"));
-  CUcontext own = context;
-  if (!is_default_stream(stream)) {
-    MILLPOND_TRY(check(driver().stream_get_ctx(stream, &own), "cuStreamGetCtx"));
-  }
+  const Result<Context> own = context_of(stream, context);
+  MILLPOND_TRY(own.error());
   // A ring must not come to depend on a context that the user may destroy.
-  const Result<bool> staged = own == context ? try_staged(copy, context, stream) : false;
+  const Result<bool> staged = own->root() == context ? try_staged(copy, context, stream) : false;
   if (!staged.ok() || *staged) {
     return staged.error();
   }
@@ -131,7 +130,46 @@ Error copy_pageable_async(const CheckedCopy& copy, CUcontext context, CUstream s
   return synchronize(stream);
 }
 
+Result<CUcontext> context_holding(const void* pointer) {
+  const Result<DeviceIndex> index = device_of(pointer);
+  const Result<CudaDevice*> device = index.ok() ? cuda_device(*index) : index.error();
+  MILLPOND_TRY(device.error());
+  return (*device)->context;
+}
+
+// Without peer access, only the peer call reaches another GPU's mapped pages; but no graph takes
+// it.
+Error queue_unstaged(const CheckedCopy& copy, CUstream stream) {
+  const bool may_cross = driver().device_count > 1 && is_device(copy.to) && is_device(copy.from) &&
+                         (copy.to == Memory::kOtherDevice || copy.from == Memory::kOtherDevice);
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  if (may_cross) {
+    MILLPOND_TRY(check(driver().stream_is_capturing(stream, &status), "cuStreamIsCapturing"));
+  }
+  if (!may_cross || status != CU_STREAM_CAPTURE_STATUS_NONE) {
+    return queue_direct(copy.dst, copy.src, copy.nbytes, stream);
+  }
+  const Result<CUcontext> to = context_holding(copy.dst);
+  MILLPOND_TRY(to.error());
+  const Result<CUcontext> from = context_holding(copy.src);
+  MILLPOND_TRY(from.error());
+  return check(driver().memcpy_peer_async(to_address(copy.dst), *to, to_address(copy.src), *from,
+                                          copy.nbytes, stream),
+               "cuMemcpyPeerAsync");
+}
+
 }  // namespace
+
+Result<CUcontext> context_for_blocking_copy(CudaDevice& device) {
+  const Result<Context> context = context_of(CU_STREAM_LEGACY, device.context);
+  MILLPOND_TRY(context.error());
+  if (context->kind != Context::Kind::kCreated) {
+    return context->handle;
+  }
+  MILLPOND_TRY(require_no_capture(CU_STREAM_LEGACY, "a blocking copy"));
+  MILLPOND_TRY(relaxed([] { return synchronize(CU_STREAM_LEGACY); }));
+  return device.context;
+}
 
 Result<CudaDevice*> device_for_copy(DeviceIndex index) {
   if (health().load(std::memory_order_relaxed) != pool::Health::kGood) {
@@ -153,8 +191,10 @@ Result<CheckedCopy> check_ranges(const RangeChecker& checker, Copy copy) {
 }
 
 Error queue_blocking(CudaDevice& device, RangeChecker& checker, CheckedCopy copy) {
-  if (copy.nbytes >= kSmallestStagedUpload) {
+  if (copy.nbytes >= kSmallestStagedUpload || driver().device_count > 1) {
     MILLPOND_TRY(resolve(checker, copy));
+  }
+  if (copy.nbytes >= kSmallestStagedUpload) {
     // Staging reads the source at once, and earlier work may still be writing it.
     MILLPOND_TRY(copy.from == Memory::kPageable ? synchronize(CU_STREAM_LEGACY) : Error::Ok);
     const Result<bool> staged = try_staged(copy, device.context, CU_STREAM_LEGACY);
@@ -162,7 +202,7 @@ Error queue_blocking(CudaDevice& device, RangeChecker& checker, CheckedCopy copy
       return staged.error();
     }
   }
-  return queue_direct(copy.dst, copy.src, copy.nbytes, CU_STREAM_LEGACY);
+  return queue_unstaged(copy, CU_STREAM_LEGACY);
 }
 
 Error copy(void* dst, const void* src, size_t size, DeviceIndex index) noexcept {
@@ -186,12 +226,15 @@ Error copy_async(void* dst, const void* src, size_t size, DeviceIndex index,
     return checked.error();
   }
   CUcontext context = (*device)->context;
-  return in_context(context, [&] {
+  const Result<Context> current =
+      context_of(is_default_stream(stream) ? stream : CU_STREAM_LEGACY, context);
+  MILLPOND_TRY(current.error());
+  return in_context(current->handle, [&] {
     return relaxed([&] {
       MILLPOND_TRY(resolve(checker, *checked));
       return checked->to == Memory::kPageable || checked->from == Memory::kPageable
                  ? copy_pageable_async(*checked, context, stream)
-                 : queue_direct(dst, src, size, stream);
+                 : queue_unstaged(*checked, stream);
     });
   });
 }

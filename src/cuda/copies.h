@@ -4,8 +4,8 @@
 
 #include <optional>
 
+#include "cuda/contexts.h"
 #include "cuda/pointers.h"
-#include "cuda/scopes.h"
 
 namespace millpond::cuda {
 
@@ -36,11 +36,17 @@ Result<CheckedCopy> check_ranges(const RangeChecker& checker, Copy copy);
 /// Queues a copy on the legacy stream, inside `on_legacy_stream`.
 Error queue_blocking(CudaDevice& device, RangeChecker& checker, CheckedCopy copy);
 
-/// Runs `body`, which queues work on the legacy stream, in the device's context, and then waits for
-/// that work: after a failure too, as the caller is about to take its memory back.
+/// The context in which a blocking copy is queued. A ring must not come to depend on a created one,
+/// so this waits for that one's legacy stream, and gives the primary context.
+Result<CUcontext> context_for_blocking_copy(CudaDevice& device);
+
+/// Runs `body`, which queues work on the legacy stream, in that context, and then waits for that
+/// work: after a failure too, as the caller is about to take its memory back.
 template <typename Body>
 Error on_legacy_stream(CudaDevice& device, Body body) {
-  return in_context(device.context, [&] {
+  const Result<CUcontext> context = context_for_blocking_copy(device);
+  MILLPOND_TRY(context.error());
+  return in_context(*context, [&] {
     MILLPOND_TRY(require_no_capture(CU_STREAM_LEGACY, "a blocking copy"));
     return relaxed([&] {
       const Error error = catch_host_exhaustion(body);

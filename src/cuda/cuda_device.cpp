@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "core/lazy.h"
-#include "cuda/scopes.h"
+#include "cuda/contexts.h"
 
 namespace millpond::cuda {
 
@@ -23,13 +23,18 @@ Result<std::unique_ptr<CudaDevice>> make_device(DeviceIndex index) {
     CUdevice device = 0;
     CudaDevice::Name name{};
     size_t total_bytes = 0;
+    int is_integrated = 0;
     CUcontext context = nullptr;
     MILLPOND_TRY(check(cu.device_get(&device, index), "cuDeviceGet"));
     MILLPOND_TRY(check(cu.device_get_name(name.data(), static_cast<int>(name.size() - 1), device),
                        "cuDeviceGetName"));
     MILLPOND_TRY(check(cu.device_total_mem(&total_bytes, device), "cuDeviceTotalMem"));
+    MILLPOND_TRY(
+        check(cu.device_get_attribute(&is_integrated, CU_DEVICE_ATTRIBUTE_INTEGRATED, device),
+              "cuDeviceGetAttribute"));
     MILLPOND_TRY(check(cu.primary_ctx_retain(&context, device), "cuDevicePrimaryCtxRetain"));
-    auto made = std::make_unique<CudaDevice>(*options, device, context, total_bytes, name);
+    auto made = std::make_unique<CudaDevice>(*options, device, context, total_bytes,
+                                             is_integrated != 0, name);
     // Plain allocations are fit for RDMA as they are.
     if (options->rdma && made->pool.uses_virtual_memory()) {
       MILLPOND_TRY(made->pool.enable_rdma());

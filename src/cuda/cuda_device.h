@@ -17,11 +17,11 @@ struct CudaDevice {
   using Name = std::array<char, 256>;
 
   CudaDevice(const pool::Options& options, CUdevice device, CUcontext primary, size_t total_bytes,
-             const Name& device_name)
+             bool is_integrated, const Name& device_name)
       : ordinal(device),
         context(primary),
         name(device_name),
-        pages(primary, total_bytes),
+        pages(primary, total_bytes, is_integrated),
         virtual_pages(primary, device),
         fences(primary),
         stash(primary),

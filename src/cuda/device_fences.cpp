@@ -1,7 +1,6 @@
 #include "cuda/device_fences.h"
 
-#include "cuda/scopes.h"
-#include "pool/timeline.h"
+#include "cuda/contexts.h"
 
 namespace millpond::cuda {
 namespace {
@@ -12,6 +11,13 @@ using pool::StreamState;
 
 CUevent as_event(EventHandle event) { return static_cast<CUevent>(event); }
 
+// True if a blocking stream of the current context is capturing.
+bool legacy_stream_shows_capture() {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return driver().stream_is_capturing(CU_STREAM_LEGACY, &status) ==
+         CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+}
+
 }  // namespace
 
 // The status comes first: asking a capturing stream for its id breaks the capture.
@@ -20,8 +26,7 @@ inline Error DeviceFences::ask_driver(CUstream stream, bool with_id, StreamState
   MILLPOND_TRY(check(cu_.stream_is_capturing(stream, &status), "cuStreamIsCapturing"));
   state.capturing = status != CU_STREAM_CAPTURE_STATUS_NONE;
   state.doomed = status == CU_STREAM_CAPTURE_STATUS_INVALIDATED;
-  // With several devices a handle may pass to a stream that this device's fence does not cover.
-  if (state.capturing || (!with_id && cu_.device_count == 1)) {
+  if (state.capturing || (!with_id && !always_asks_for_ids_.load(std::memory_order_relaxed))) {
     return Error::Ok;
   }
   unsigned long long id = 0;
@@ -30,15 +35,30 @@ inline Error DeviceFences::ask_driver(CUstream stream, bool with_id, StreamState
   return check(result, "cuStreamGetId");
 }
 
+// One handle names a different stream in each context, and the per-thread one in each thread too.
 Error DeviceFences::inspect_default(CUstream stream, bool with_id, StreamState& state) const {
-  // The legacy stream never captures and never dies.
-  if (stream == CU_STREAM_LEGACY) {
-    state = {.key = reinterpret_cast<uintptr_t>(stream), .id = 0};
-    return Error::Ok;
+  CUcontext current = nullptr;
+  MILLPOND_TRY(check(cu_.ctx_get_current(&current), "cuCtxGetCurrent"));
+  Context context{Context::Kind::kPrimary, context_};
+  if (current != context_) [[unlikely]] {
+    const Result<Context> found = context_of(stream, context_);
+    MILLPOND_TRY(found.error());
+    context = *found;
   }
-  // One handle names a different stream in each thread. Odd, so as to be no real handle.
-  state.key = reinterpret_cast<uintptr_t>(__builtin_thread_pointer()) | 1;
-  return in_context(context_, [&] { return ask_driver(stream, with_id, state); });
+  const bool is_primary = context.kind == Context::Kind::kPrimary;
+  // Keys are odd, so as to be no real handle.
+  if (stream == CU_STREAM_PER_THREAD) {
+    state.key = reinterpret_cast<uintptr_t>(__builtin_thread_pointer()) | (is_primary ? 1 : 3);
+    const auto ask = [&] { return ask_driver(stream, with_id || !is_primary, state); };
+    return current == context.handle ? ask() : in_context(context.handle, ask);
+  }
+  state.key = reinterpret_cast<uintptr_t>(context.handle) | 1;
+  if (context.kind == Context::Kind::kGreen) {
+    return ask_driver(stream, true, state);
+  }
+  // A legacy stream never captures, and lives as long as its context. No stream has such an id.
+  state.id = context.id | uint64_t{1} << 63;
+  return Error::Ok;
 }
 
 Error DeviceFences::inspect(CUstream stream, bool with_id, StreamState& state) {
@@ -58,11 +78,13 @@ Result<bool> DeviceFences::is_capturing(CUstream stream) {
 }
 
 Result<Domain> DeviceFences::domain_of(CUstream stream) {
-  CUcontext context = context_;
-  if (!is_default_stream(stream)) {
-    MILLPOND_TRY(check(cu_.stream_get_ctx(stream, &context), "cuStreamGetCtx"));
+  const Result<Context> context = context_of(stream, context_);
+  MILLPOND_TRY(context.error());
+  if (context->kind == Context::Kind::kCreated) {
+    always_asks_for_ids_ = true;
+    return Domain{&relay_};
   }
-  return Domain{context == context_ ? nullptr : context};
+  return Domain{context->primary == context_ ? nullptr : context->primary};
 }
 
 Result<bool> DeviceFences::is_safe_to_record_from_afar(CUstream stream) {
@@ -77,7 +99,8 @@ Result<bool> DeviceFences::is_safe_to_record_from_afar(CUstream stream) {
 Result<EventHandle> DeviceFences::create_event(Domain domain) {
   CUevent event = nullptr;
   MILLPOND_TRY(call_safely(
-      domain != nullptr ? static_cast<CUcontext>(domain) : context_, "cuEventCreate",
+      domain != nullptr && domain != &relay_ ? static_cast<CUcontext>(domain) : context_,
+      "cuEventCreate",
       [&](const Driver& cu) { return cu.event_create(&event, CU_EVENT_DISABLE_TIMING); }));
   return EventHandle{event};
 }
@@ -86,11 +109,27 @@ void DeviceFences::destroy_event(EventHandle event) {
   restore([&] { return cu_.event_destroy(as_event(event)); });
 }
 
-Error DeviceFences::record(EventHandle event, CUstream stream) {
+Error DeviceFences::record(EventHandle event, CUstream stream, Domain domain) {
   return on_stream(context_, stream, [&] {
     MILLPOND_TRY(require_no_capture(stream, "recording a fence"));
-    return check(cu_.event_record(as_event(event), stream), "cuEventRecord");
+    return domain == &relay_ ? relay_.record(as_event(event), stream)
+                             : check(cu_.event_record(as_event(event), stream), "cuEventRecord");
   });
+}
+
+Error DeviceFences::cover(const Context& created) {
+  const std::lock_guard guard(mutex_);
+  if (finds_capture() || legacy_stream_shows_capture()) {
+    return fail(Error::InvalidState,
+                "cannot wait for a context from cuCtxCreate during capture; free on a stream");
+  }
+  return relay_.follow(created.handle);
+}
+
+Error DeviceFences::cover_calling_context() {
+  const Result<Context> current = current_context(context_);
+  return current->kind == Context::Kind::kCreated && current->primary == context_ ? cover(*current)
+                                                                                  : current.error();
 }
 
 Error DeviceFences::record_device(EventHandle event) {
@@ -120,6 +159,16 @@ Error DeviceFences::wait_on_stream(CUstream stream, EventHandle event) {
   });
 }
 
+Error DeviceFences::order(CUstream first, CUstream second) {
+  return order_streams(context_, first, second);
+}
+
+Result<CUcontext> DeviceFences::context_for(CUstream stream) {
+  const Result<Context> context = context_of(stream, context_);
+  MILLPOND_TRY(context.error());
+  return context->handle;
+}
+
 Result<uint64_t> DeviceFences::capture_id(CUstream stream) {
   const Result<CaptureInfo> info =
       on_stream(context_, stream, [&] { return capture_info(stream); });
@@ -128,17 +177,11 @@ Result<uint64_t> DeviceFences::capture_id(CUstream stream) {
 }
 
 Result<std::shared_ptr<pool::CaptureWatch>> DeviceFences::watch_capture(CUstream stream) {
-  const Result<Domain> domain = domain_of(stream);
-  MILLPOND_TRY(domain.error());
-  const Result<pool::Event> fork = pool::make_event(*this, *domain);
-  MILLPOND_TRY(fork.error());
-
   // Listed before it starts, so that its stream is destroyed in time even if the start fails.
   const std::lock_guard guard(mutex_);
   forget_ended_captures();
   watches_.push_back(std::make_shared<GraphWatch>(context_));
-  MILLPOND_TRY(on_stream(context_, stream,
-                         [&] { return watches_.back()->start(stream, as_event(fork->get())); }));
+  MILLPOND_TRY(watches_.back()->start(stream));
   return std::shared_ptr<pool::CaptureWatch>(watches_.back());
 }
 
@@ -175,11 +218,7 @@ bool DeviceFences::finds_capture() {
     return true;
   }
   // The legacy stream shows the capture of any blocking stream, whether it used the pool or not.
-  return in_context(context_, [&] {
-           CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-           const CUresult result = cu_.stream_is_capturing(CU_STREAM_LEGACY, &status);
-           return result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ? Error::NotFound : Error::Ok;
-         }) == Error::NotFound;
+  return *in_context(context_, []() -> Result<bool> { return legacy_stream_shows_capture(); });
 }
 
 }  // namespace millpond::cuda

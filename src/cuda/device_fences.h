@@ -5,14 +5,20 @@
 
 #include "cuda/capture.h"
 #include "cuda/driver.h"
+#include "cuda/relay.h"
 #include "pool/fences.h"
 
 namespace millpond::cuda {
 
-/// Streams, events and captures of one device's primary context.
+/// Streams, events and captures of one device. Every event that it hands out is of a primary
+/// context.
 class DeviceFences final : public pool::Fences {
  public:
-  explicit DeviceFences(CUcontext context) : cu_(driver()), context_(context) {}
+  explicit DeviceFences(CUcontext context)
+      : cu_(driver()),
+        context_(context),
+        always_asks_for_ids_(cu_.device_count > 1),
+        relay_(context) {}
 
   [[nodiscard]] const std::atomic<pool::Health>& health() const override { return cuda::health(); }
   Error halt_reason() override { return cuda::halt_reason(); }
@@ -24,11 +30,14 @@ class DeviceFences final : public pool::Fences {
 
   Result<pool::EventHandle> create_event(pool::Domain domain) override;
   void destroy_event(pool::EventHandle event) override;
-  Error record(pool::EventHandle event, CUstream stream) override;
+  Error record(pool::EventHandle event, CUstream stream, pool::Domain domain) override;
   Error record_device(pool::EventHandle event) override;
+  Error cover_calling_context() override;
   bool is_done(pool::EventHandle event) override;
   Error wait_on_host(pool::EventHandle event) override;
   Error wait_on_stream(CUstream stream, pool::EventHandle event) override;
+  Error order(CUstream first, CUstream second) override;
+  Result<CUcontext> context_for(CUstream stream) override;
 
   Result<uint64_t> capture_id(CUstream stream) override;
   Result<std::shared_ptr<pool::CaptureWatch>> watch_capture(CUstream stream) override;
@@ -40,11 +49,16 @@ class DeviceFences final : public pool::Fences {
  private:
   void forget_ended_captures();
   bool finds_capture();
+  Error cover(const Context& created);
   Error ask_driver(CUstream stream, bool with_id, pool::StreamState& state) const;
   Error inspect_default(CUstream stream, bool with_id, pool::StreamState& state) const;
 
   const Driver& cu_;
   CUcontext context_;
+  /// A handle may pass to a stream that the device-wide event does not cover.
+  std::atomic<bool> always_asks_for_ids_;
+  /// Its address is the domain of the streams of created contexts.
+  Relay relay_;
   /// Held from the check for captures to the device-wide fence.
   alignas(64) std::mutex mutex_;
   std::atomic<int> announced_{0};

@@ -18,6 +18,10 @@ Result<size_t> DevicePages::ask_free_bytes() {
 size_t DevicePages::free_bytes() { return *ask_free_bytes(); }
 
 size_t DevicePages::headroom() {
+  // Such a GPU can also have the host's page cache, which the driver does not count as free.
+  if (is_integrated_) {
+    return total_;
+  }
   const Result<size_t> free = ask_free_bytes();
   return free.ok() ? *free : total_;
 }

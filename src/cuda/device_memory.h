@@ -8,7 +8,8 @@ namespace millpond::cuda {
 /// Plain device allocations.
 class DevicePages final : public pool::Pages {
  public:
-  DevicePages(CUcontext context, size_t total_bytes) : context_(context), total_(total_bytes) {}
+  DevicePages(CUcontext context, size_t total_bytes, bool is_integrated)
+      : context_(context), total_(total_bytes), is_integrated_(is_integrated) {}
 
   [[nodiscard]] size_t total_bytes() const override { return total_; }
   size_t free_bytes() override;
@@ -25,6 +26,7 @@ class DevicePages final : public pool::Pages {
 
   CUcontext context_;
   size_t total_;
+  bool is_integrated_;
   /// For debug mode; ordered against no other stream.
   CUstream side_stream_ = nullptr;
 };

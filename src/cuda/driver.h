@@ -26,6 +26,8 @@ inline constexpr DeviceIndex kMaxDevices = 64;
   X(device_get_attribute, cuDeviceGetAttribute, 2000)                \
   X(primary_ctx_retain, cuDevicePrimaryCtxRetain, 7000)              \
   X(primary_ctx_get_state, cuDevicePrimaryCtxGetState, 7000)         \
+  X(primary_ctx_release, cuDevicePrimaryCtxRelease, 11000)           \
+  X(ctx_get_id, cuCtxGetId, 12000)                                   \
   X(ctx_get_current, cuCtxGetCurrent, 4000)                          \
   X(ctx_get_device, cuCtxGetDevice, 2000)                            \
   X(ctx_push, cuCtxPushCurrent, 4000)                                \
@@ -35,7 +37,7 @@ inline constexpr DeviceIndex kMaxDevices = 64;
   X(stream_create, cuStreamCreate, 2000)                             \
   X(stream_destroy, cuStreamDestroy, 4000)                           \
   X(stream_get_id, cuStreamGetId, 12000)                             \
-  X(stream_get_ctx, cuStreamGetCtx, 9020)                            \
+  X(stream_get_ctx, cuStreamGetCtx, 12050)                           \
   X(stream_is_capturing, cuStreamIsCapturing, 10000)                 \
   X(stream_get_capture_info, cuStreamGetCaptureInfo, 12030)          \
   X(stream_wait_event, cuStreamWaitEvent, 3020)                      \
@@ -69,6 +71,7 @@ inline constexpr DeviceIndex kMaxDevices = 64;
   X(module_get_function, cuModuleGetFunction, 2000)                  \
   X(launch_kernel, cuLaunchKernel, 4000)                             \
   X(memcpy_async, cuMemcpyAsync, 4000)                               \
+  X(memcpy_peer_async, cuMemcpyPeerAsync, 4000)                      \
   X(memset_async, cuMemsetD8Async, 3020)
 
 /// The one seam between Millpond and CUDA: everything that it asks of the driver.

@@ -1,9 +1,9 @@
 #include "cuda/pinned.h"
 
 #include "core/lazy.h"
+#include "cuda/contexts.h"
 #include "cuda/cuda_device.h"
 #include "cuda/pinned_pages.h"
-#include "cuda/scopes.h"
 #include "cuda/staging.h"
 
 namespace millpond::cuda {
@@ -14,6 +14,9 @@ using pool::EventHandle;
 /// Any device may be using host memory, so one event here is one on each device in use.
 class HostFences final : public pool::StreamlessFences {
  public:
+  /// `context` is the one that callers are likeliest to be in.
+  explicit HostFences(CUcontext context = nullptr) : context_(context) {}
+
   [[nodiscard]] const std::atomic<pool::Health>& health() const override { return cuda::health(); }
   Error halt_reason() override { return cuda::halt_reason(); }
 
@@ -45,6 +48,15 @@ class HostFences final : public pool::StreamlessFences {
       MILLPOND_TRY((*fences)->record_device(each));
     }
     return Error::Ok;
+  }
+
+  Error cover_calling_context() override {
+    const Result<Context> current = current_context(context_);
+    if (current->kind != Context::Kind::kCreated) {
+      return current.error();
+    }
+    const Result<CudaDevice*> device = cuda_device(-1);
+    return device.ok() ? (*device)->fences.cover_calling_context() : device.error();
   }
 
   bool is_done(EventHandle event) override {
@@ -97,11 +109,13 @@ class HostFences final : public pool::StreamlessFences {
     }
     return true;
   }
+
+  CUcontext context_;
 };
 
 struct PinnedMemory {
   PinnedMemory(const pool::Options& options, CUcontext context)
-      : pages(context), pool(options, pages, nullptr, fences) {}
+      : pages(context), fences(context), pool(options, pages, nullptr, fences) {}
 
   PinnedPages pages;
   HostFences fences;

@@ -40,6 +40,12 @@ Result<Facts> ask_driver(Address address) {
 
 }  // namespace
 
+Result<DeviceIndex> device_of(const void* pointer) {
+  const Result<Facts> facts = ask_driver(pool::to_address(pointer));
+  MILLPOND_TRY(facts.error());
+  return facts->device;
+}
+
 Result<Memory> RangeChecker::check(const void* pointer, size_t size, bool writes) const {
   const Range range{pool::to_address(pointer), pool::to_address(pointer) + size};
   Memory memory = Memory::kUnknown;

@@ -17,6 +17,9 @@ enum class Memory : uint8_t {
   kOtherDevice,
 };
 
+/// The GPU of some device memory.
+Result<DeviceIndex> device_of(const void* pointer);
+
 /// Finds what the ranges of a copy are, and checks those in a pool against their blocks.
 class RangeChecker {
  public:

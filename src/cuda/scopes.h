@@ -37,12 +37,6 @@ auto in_context(CUcontext context, Body body) -> decltype(body()) {
   return body();
 }
 
-/// The same, but only where the stream needs it: a default stream is that of the current context.
-template <typename Body>
-auto on_stream(CUcontext context, CUstream stream, Body body) -> decltype(body()) {
-  return is_default_stream(stream) ? in_context(context, body) : body();
-}
-
 /// Runs `body` in relaxed capture mode, where calls that a capture elsewhere would bar, and be
 /// broken by, are allowed.
 template <typename Body>

@@ -60,8 +60,9 @@ Error Ring::mark(size_t end, CUstream stream) {
   }
   Mark& next = marks_[end_mark_ % marks_.size()];
   if (next.event == nullptr) {
-    MILLPOND_TRY(
-        check(driver().event_create(&next.event, CU_EVENT_DISABLE_TIMING), "cuEventCreate"));
+    MILLPOND_TRY(in_context(context_, [&] {
+      return check(driver().event_create(&next.event, CU_EVENT_DISABLE_TIMING), "cuEventCreate");
+    }));
   }
   MILLPOND_TRY(check(driver().event_record(next.event, stream), "cuEventRecord"));
   marked_by_ = is_idle() || marked_by_ == user_ ? std::optional(user_) : std::nullopt;
@@ -133,7 +134,10 @@ Result<Staging::Lease> Staging::lease(CUcontext context, CUstream stream,
   MILLPOND_TRY(found.error());
   Area& all = **found;
   unsigned long long stream_id = UINT64_MAX;
-  if (stream != CU_STREAM_LEGACY) {
+  CUcontext current = nullptr;
+  MILLPOND_TRY(check(driver().ctx_get_current(&current), "cuCtxGetCurrent"));
+  // A green context's null stream is one like any other.
+  if (stream != CU_STREAM_LEGACY || current != context) {
     MILLPOND_TRY(check(driver().stream_get_id(stream, &stream_id), "cuStreamGetId"));
   }
   Lease unused;

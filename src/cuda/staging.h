@@ -17,7 +17,7 @@ inline constexpr size_t kPieceSize = 128 * kKiB;
 /// Pinned memory that copies pass through in order. Positions count bytes for ever, and wrap around
 /// it. The device may be using those from `tail` to `head`, as a queue of events tells.
 ///
-/// It has one user at a time, who is in relaxed capture mode and in the ring's context.
+/// It has one user at a time, who is in relaxed capture mode and in its stream's context.
 class Ring {
  public:
   [[nodiscard]] size_t size() const { return memory_.size(); }
@@ -80,8 +80,8 @@ class Staging {
   using Lease = std::unique_ptr<Ring, Return>;
 
   /// A ring in which the copy would wait for no stream but its own, or null if there is none. It
-  /// never waits for one. `upload_bytes` is 0 for a download. `context` is current, and the
-  /// stream's.
+  /// never waits for one. `upload_bytes` is 0 for a download. `context` is a primary one, and
+  /// the stream is its own or a green context's.
   static Result<Lease> lease(CUcontext context, CUstream stream, size_t upload_bytes) noexcept;
 
   /// Gives back the memory of the rings that nothing is using.

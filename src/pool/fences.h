@@ -7,13 +7,14 @@
 #include <memory>
 #include <vector>
 
+struct CUctx_st;
 struct CUstream_st;
 
 namespace millpond::pool {
 
 using StreamHandle = CUstream_st*;
 using EventHandle = void*;
-/// Where a stream's events must be made. Null is the pool's own device, which `record_device`
+/// The group of streams that can share events. Null is the pool's own, which `record_device`
 /// covers.
 using Domain = void*;
 
@@ -76,13 +77,22 @@ class Fences {
 
   virtual Result<EventHandle> create_event(Domain domain) = 0;
   virtual void destroy_event(EventHandle event) = 0;
-  virtual Error record(EventHandle event, StreamHandle stream) = 0;
+  /// `domain` is that of both.
+  virtual Error record(EventHandle event, StreamHandle stream, Domain domain) = 0;
   /// Covers all work on the device. Breaks a capture that it does not know of.
   virtual Error record_device(EventHandle event) = 0;
+  /// Makes later device-wide events cover the work so far of the calling thread's context too.
+  virtual Error cover_calling_context() { return Error::Ok; }
   /// False also when the query fails.
   virtual bool is_done(EventHandle event) = 0;
   virtual Error wait_on_host(EventHandle event) = 0;
   virtual Error wait_on_stream(StreamHandle stream, EventHandle event) = 0;
+
+  // For adapters that order the streams of other libraries, as `detail/order_calls.h` describes.
+  virtual Error order(StreamHandle /*first*/, StreamHandle /*second*/) {
+    return Error::NotSupported;
+  }
+  virtual Result<CUctx_st*> context_for(StreamHandle /*stream*/) { return Error::NotSupported; }
 
   // Only for streams that `inspect` found capturing.
   virtual Result<uint64_t> capture_id(StreamHandle stream) = 0;
@@ -108,7 +118,9 @@ class StreamlessFences : public Fences {
   Result<bool> is_capturing(StreamHandle /*stream*/) override { return false; }
   Result<Domain> domain_of(StreamHandle /*stream*/) override { return Domain{}; }
   Result<bool> is_safe_to_record_from_afar(StreamHandle /*stream*/) override { return true; }
-  Error record(EventHandle event, StreamHandle /*stream*/) override { return record_device(event); }
+  Error record(EventHandle event, StreamHandle /*stream*/, Domain /*domain*/) override {
+    return record_device(event);
+  }
   Error wait_on_stream(StreamHandle /*stream*/, EventHandle event) override {
     return wait_on_host(event);
   }

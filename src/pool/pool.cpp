@@ -68,7 +68,7 @@ void Pool::unbind(Lane& lane, bool had_announced) noexcept {
   }
   if (--lane.bindings == 0 && state_.fences.streams_can_die()) {
     // The last chance to record on the stream; without it the lane waits for a device-wide fence.
-    (void)lane.timeline.seal(lane.stream);
+    lane.seal_from_afar();
     lane.recordable = false;
   }
 }
@@ -77,7 +77,7 @@ void Pool::announce_capture(Lane& lane, bool begins) noexcept {
   (void)locked([&](PoolLock&) {
     const std::lock_guard guard(lane.lock);
     if (begins) {
-      (void)lane.timeline.seal(lane.stream);
+      lane.seal_from_afar();
     }
     const int change = begins ? 1 : -1;
     lane.announced_captures = static_cast<uint16_t>(lane.announced_captures + change);

@@ -157,6 +157,7 @@ class Pool {
   Result<void*> allocate_tagged(size_t size, size_t alignment, StreamHandle stream,
                                 const StreamState* named) noexcept;
 
+  Error cover_caller() noexcept;
   Error deallocate_slowly(Address address, StreamHandle stream) noexcept;
   Error free_on_stream(Address address, StreamHandle stream, bool& may_quarantine);
   Error free_in_capture(Address address, StreamHandle stream, const StreamState& seen);

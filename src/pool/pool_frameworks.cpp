@@ -37,6 +37,15 @@ Result<void*> Pool::take(size_t size, size_t alignment, const FrameworkStream& s
   if (const Address address = try_allocate(size, alignment, stream); address != 0) [[likely]] {
     return to_pointer(address);
   }
+  MILLPOND_TRY(state_.fences.require_health());
+  const Result<Domain> domain = state_.fences.domain_of(stream.handle);
+  MILLPOND_TRY(domain.error());
+  if (*domain != nullptr) {
+    return fail(Error::NotSupported,
+                "the stream is of another device, or of a context from cuCtxCreate, where the pool "
+                "cannot tell when a dropped array is idle; use the device's primary context (with "
+                "PyCUDA, import pycuda.autoprimaryctx in place of pycuda.autoinit)");
+  }
   const StreamState named = state_of(stream);
   return allocate_slowly(size, alignment, stream.handle, stream.capturing ? nullptr : &named);
 }

@@ -161,6 +161,15 @@ Error Pool::free_on_lane(Address address, Lane& lane, StreamHandle stream) {
   return free_by_label(address, lane, stream) ? Error::Ok : free_by_record(address, lane, stream);
 }
 
+// The caller cannot act on a failed free, so a passing fault gets a second try.
+Error Pool::cover_caller() noexcept {
+  if (state_.fences.cover_calling_context() == Error::Ok) [[likely]] {
+    return Error::Ok;
+  }
+  const Error error = state_.fences.cover_calling_context();
+  return state_.health.load() == Health::kGood ? error : Error::Ok;
+}
+
 Error Pool::put(void* pointer) noexcept {
   if (pointer == nullptr || state_.health.load(std::memory_order_relaxed) == Health::kForked) {
     return Error::Ok;
@@ -168,6 +177,7 @@ Error Pool::put(void* pointer) noexcept {
   if (Pool* tagged = tagged_pool_at(to_address(pointer))) [[unlikely]] {
     return tagged->recount_after(tagged->put(pointer));
   }
+  MILLPOND_TRY(cover_caller());
   return catch_host_exhaustion(
       [&] { return free_on_lane(to_address(pointer), state_.lanes.quarantine(), nullptr); });
 }

@@ -72,6 +72,7 @@ Error Pool::close_region(Region& region) noexcept {
   if (state_.health.load() == Health::kForked) {
     return Error::Ok;
   }
+  MILLPOND_TRY(cover_caller());
   return locked([&](PoolLock& lock) {
     const bool was_used = region.committed() != 0;
     {

@@ -232,6 +232,7 @@ bool Reclaimer::wait_for(FencePoint point, PoolLock& lock) {
 }
 
 Error Reclaimer::wait_for_device(PoolLock& lock, const char* action) {
+  MILLPOND_TRY(state_.fences.cover_calling_context());
   Lane& quarantine = state_.lanes.quarantine();
   std::unique_lock guard(quarantine.lock);
   const FencePoint device{&quarantine, quarantine.timeline.stamp()};

@@ -29,7 +29,8 @@ Error Timeline::seal(StreamHandle stream, size_t most_marks) noexcept {
     }
     const EventHandle event = fresh ? fresh.get() : mark.event.get();
     ++calls;
-    MILLPOND_TRY(stream != nullptr ? fences_.record(event, stream) : fences_.record_device(event));
+    MILLPOND_TRY(stream != nullptr ? fences_.record(event, stream, domain_)
+                                   : fences_.record_device(event));
     if (fresh) {
       mark.event = std::move(fresh);
     }

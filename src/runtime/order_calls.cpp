@@ -23,7 +23,7 @@ Result<Fence> fence_stream(int index, Stream stream) noexcept {
     MILLPOND_TRY(domain.error());
     const Result<pool::Event> event = pool::make_event(fences, *domain);
     MILLPOND_TRY(event.error());
-    MILLPOND_TRY(fences.record(event->get(), stream.handle()));
+    MILLPOND_TRY(fences.record(event->get(), stream.handle(), *domain));
     return Fence{index, *event};
   });
 }
@@ -48,6 +48,21 @@ Result<bool> has_passed(const Fence& fence) noexcept {
 Error wait_for(const Fence& fence) noexcept {
   return with_fences(fence.index,
                      [&](Fences& fences) { return fences.wait_on_host(fence.event.get()); });
+}
+
+Error queue_wait_for(const Fence& fence, int index, Stream stream) noexcept {
+  return with_fences(index, [&](Fences& fences) {
+    return fences.wait_on_stream(stream.handle(), fence.event.get());
+  });
+}
+
+Error order_streams(int index, Stream first, Stream second) noexcept {
+  return with_fences(index,
+                     [&](Fences& fences) { return fences.order(first.handle(), second.handle()); });
+}
+
+Result<CUctx_st*> context_for(int index, Stream stream) noexcept {
+  return with_fences(index, [&](Fences& fences) { return fences.context_for(stream.handle()); });
 }
 
 Error follow(int index, Stream stream, CaptureTrail& trail) noexcept {

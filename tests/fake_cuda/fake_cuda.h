@@ -4,10 +4,11 @@
 // and make ordinary driver calls under the names of <cuda.h>. Every control is thread-safe.
 //
 // Device memory is real host memory at the device address, so a kernel's body can work on it.
-// Queued work runs only when a host wait needs it or the test says so. An oracle checks each access
-// as it is queued, by order and not by timing: two accesses to the same physical bytes, one of them
-// a write, need a chain of streams, events or host waits between them. Pinned bytes that change
-// between the queueing and the running of a copy or a kernel's body are a race as well.
+// Queued work runs only when a host wait needs it, or the test says so or sets a lag. An oracle
+// checks each access as it is queued, by order and not by timing: two accesses to the same physical
+// bytes, one of them a write, need a chain of streams, events or host waits between them. Pinned
+// bytes that change between the queueing and the running of a copy or a kernel's body are a race as
+// well.
 
 #include <cuda.h>
 
@@ -30,6 +31,8 @@ struct Config {
   /// For ThreadSanitizer: work runs as it is queued, there are no gates and no check of order, and
   /// while nothing captures, calls on streams and events take no lock and order no threads.
   bool concurrent = false;  // FAKE_CUDA_CONCURRENT (0 or 1)
+  /// Unless 0, the GPU is integrated, and this much can be allocated but is not reported free.
+  size_t page_cache_bytes = 0;  // FAKE_CUDA_PAGE_CACHE_BYTES
 };
 
 /// Aborts if cuInit has been called.
@@ -70,6 +73,12 @@ void advance(CUstream stream, size_t steps = SIZE_MAX);
 
 /// The same for all the work of every stream, destroyed ones included.
 void advance_all();
+
+inline constexpr size_t kEndlessLag = SIZE_MAX;
+
+/// Keeps the devices this many operations behind the host: each one that is queued from now on runs
+/// when so many more have been, short of a closed gate. The lag is endless at first.
+void set_lag(size_t operations);
 
 // The oracle.
 

@@ -46,6 +46,8 @@ TEST(DriverFaults, OnVirtualMemory) {
   // The first two follow only another failure, and the tests below reach the rest.
   reached.insert(
       {"cuGetErrorName", "cuUserObjectRelease", "cuMemAlloc", "cuMemFree", "cuMemsetD8Async"});
+  // SeveralDevices.CopiesBetweenThemNeedNoPeerAccess makes it fail.
+  reached.insert("cuMemcpyPeerAsync");
   // ServingFaults reaches these.
   reached.insert({"cuDeviceGetUuid", "cuDeviceCanAccessPeer", "cuMemExportToShareableHandle",
                   "cuMemImportFromShareableHandle"});

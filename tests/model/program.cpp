@@ -148,8 +148,9 @@ void Program::finish() {
   require(left.handles + left.mappings + left.allocations == 0, "no handle or mapping is left");
   require(left.registrations == 0, "all pinned memory is given back");
   require(left.graphs + left.user_objects == 0, "no graph or user object is left");
-  require(left.streams <= (debug_mode_ || has_tagged_ ? contexts_.size() : 0),
-          "no stream is left but that of debug mode or of sleep");
+  require(left.streams <=
+              (debug_mode_ || has_tagged_ ? contexts_.size() : 0) + (used_created_context ? 1 : 0),
+          "no stream is left but that of debug mode, of sleep or of a created context");
   require(left.reservations <= contexts_.size() * (has_tagged_ ? 2 : 1),
           "each pool keeps at most one reservation");
 }

@@ -83,6 +83,8 @@ class Program {
   /// One line for each action that did something.
   std::string history;
   size_t refusals = 0;
+  /// The pool then keeps one more stream.
+  bool used_created_context = false;
 
  private:
   [[gnu::format(printf, 2, 3)]] void note(const char* format, ...);

@@ -122,16 +122,40 @@ void batch_and_file(Program& p, size_t device_bytes) {
   p.round_trip(block, nullptr, SIZE_MAX, Carriage::FromFile);
 }
 
+/// The model knows only primary contexts, so this calls the library for itself.
+void created_context(Program& p, size_t device_bytes) {
+  const size_t bytes = device_bytes / 4;
+  p.used_created_context = true;
+  CUcontext context = nullptr;
+  must(cuCtxCreate(&context, nullptr, 0, 0));
+  for (const bool on_stream : {true, false}) {
+    void* block = nullptr;
+    p.library.call(MayBlock::Yes, [&] { block = *allocator().allocate_async(bytes, 0, {}); });
+    must(fake_cuda::launch(CU_STREAM_LEGACY, {}, {{block, block != nullptr ? bytes : 0}}));
+    const auto free = [&] {
+      on_stream ? allocator().deallocate_async(block, 0, {}) : allocator().deallocate(block, 0);
+    };
+    // A free that reports a failure has changed nothing.
+    if (p.library.call(MayBlock::Yes, free).reports != 0) {
+      p.library.call(MayBlock::Yes, free);
+    }
+  }
+  must(cuCtxPopCurrent(&context));
+  p.allocate(nullptr, device_bytes / 4 * 3);
+  must(cuCtxDestroy(context));
+}
+
 }  // namespace
 
-const std::array<Workload, 9> kWorkloads{{{"streams", streams},
-                                          {"pressure", pressure},
-                                          {"holes", holes},
-                                          {"limits", limits},
-                                          {"graphs", graphs},
-                                          {"arenas", arenas},
-                                          {"copies", copies},
-                                          {"staged copies", staged_copies},
-                                          {"batch and file", batch_and_file}}};
+const std::array<Workload, 10> kWorkloads{{{"streams", streams},
+                                           {"pressure", pressure},
+                                           {"holes", holes},
+                                           {"limits", limits},
+                                           {"graphs", graphs},
+                                           {"arenas", arenas},
+                                           {"copies", copies},
+                                           {"staged copies", staged_copies},
+                                           {"batch and file", batch_and_file},
+                                           {"created context", created_context}}};
 
 }  // namespace millpond::model

@@ -16,6 +16,6 @@ struct Workload {
   void (*run)(Program& program, size_t device_bytes);
 };
 
-extern const std::array<Workload, 9> kWorkloads;
+extern const std::array<Workload, 10> kWorkloads;
 
 }  // namespace millpond::model

@@ -35,6 +35,37 @@ TEST(Fallback, IsTakenWhenTheDriverRefusesALargeReservation) {
   }
 }
 
+TEST(Integrated, GrowthIsTriedThoughTheDriverReportsLittleFree) {
+  if (!continues_in_child(
+          "FAKE_CUDA_DEVICE_BYTES=2147483648 FAKE_CUDA_PAGE_CACHE_BYTES=2000000000")) {
+    return;
+  }
+  Result<GrowableBuffer> buffer = GrowableBuffer::create(kGiB, device());
+  EXPECT_OK(buffer->resize(512 * kMiB));
+  const Block block(kGiB);
+  EXPECT_EQ(allocator().allocate(kGiB, 0).error(), Error::MemoryAllocationFailed);
+}
+
+TEST(SeveralDevices, CopiesBetweenThemNeedNoPeerAccess) {
+  if (!continues_in_child("FAKE_CUDA_DEVICE_COUNT=2")) {
+    return;
+  }
+  for (const size_t bytes : kSizes) {
+    Block here(bytes);
+    void* there = *allocator().allocate(bytes, 1);
+    here.fill({});
+    const uint8_t value = here.value();
+    EXPECT_OK(allocator().copy_device_to_device(there, here.data(), bytes, 0));
+    here.fill({});
+    fake_cuda::fail_call(1, CUDA_ERROR_UNKNOWN, "cuMemcpyPeerAsync");
+    EXPECT_EQ(allocator().copy_device_to_device_async(here.data(), there, bytes, 0, {}),
+              Error::Internal);
+    EXPECT_OK(allocator().copy_device_to_device_async(here.data(), there, bytes, 0, {}));
+    backend().check({}, here.data(), bytes, value);
+    EXPECT_EQ(backend().take_faults(), "");
+  }
+}
+
 TEST(SeveralDevices, EachCallGoesToTheOneNamedAndLeavesTheCurrentOne) {
   if (!continues_in_child("FAKE_CUDA_DEVICE_COUNT=2")) {
     return;

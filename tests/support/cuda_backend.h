@@ -12,6 +12,16 @@ namespace millpond::test {
   X(primary_ctx_retain, cuDevicePrimaryCtxRetain) \
   X(ctx_get_current, cuCtxGetCurrent)             \
   X(ctx_set_current, cuCtxSetCurrent)             \
+  X(ctx_push, cuCtxPushCurrent)                   \
+  X(ctx_pop, cuCtxPopCurrent)                     \
+  X(ctx_create, cuCtxCreate_v4)                   \
+  X(ctx_destroy, cuCtxDestroy)                    \
+  X(get_resource, cuDeviceGetDevResource)         \
+  X(split_resource, cuDevSmResourceSplitByCount)  \
+  X(describe_resource, cuDevResourceGenerateDesc) \
+  X(green_create, cuGreenCtxCreate)               \
+  X(green_destroy, cuGreenCtxDestroy)             \
+  X(ctx_from_green, cuCtxFromGreenCtx)            \
   X(ctx_synchronize, cuCtxSynchronize)            \
   X(stream_create, cuStreamCreate)                \
   X(stream_destroy, cuStreamDestroy)              \

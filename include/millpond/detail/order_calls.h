@@ -12,6 +12,8 @@
 #include <memory>
 #include <vector>
 
+struct CUctx_st;
+
 namespace millpond::detail {
 
 /// The end of some work. It owns an event, and may outlive the stream and its context.
@@ -32,6 +34,18 @@ MILLPOND_API Result<bool> has_passed(const Fence& fence) noexcept;
 
 /// Blocks; legal during capture.
 MILLPOND_API Error wait_for(const Fence& fence) noexcept;
+
+/// Makes later work on a stream of the device `index` wait. Does not block. Fails, and breaks
+/// nothing, if the stream is capturing.
+MILLPOND_API Error queue_wait_for(const Fence& fence, int index, Stream stream) noexcept;
+
+/// Makes later work on `second` wait for the work now on `first`. Does not block. In a capture it
+/// forks or joins.
+MILLPOND_API Error order_streams(int index, Stream first, Stream second) noexcept;
+
+/// The context to make current for a driver call on the stream. Does not block; legal during
+/// capture.
+MILLPOND_API Result<CUctx_st*> context_for(int index, Stream stream) noexcept;
 
 /// Where a capturing stream has been.
 struct CaptureTrail {

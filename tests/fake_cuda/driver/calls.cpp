@@ -60,6 +60,7 @@ struct Settings : Config {
     read_variable("FAKE_CUDA_DEVICE_BYTES", device_bytes);
     read_variable("FAKE_CUDA_VIRTUAL_MEMORY", virtual_memory);
     read_variable("FAKE_CUDA_LARGEST_RESERVATION", largest_reservation);
+    read_variable("FAKE_CUDA_PAGE_CACHE_BYTES", page_cache_bytes);
     read_variable("FAKE_CUDA_CONCURRENT", concurrent);
   }
 };

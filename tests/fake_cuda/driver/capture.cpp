@@ -19,9 +19,10 @@ thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 std::vector<std::shared_ptr<Capture>>& under_way() { return immortal<Captures>().under_way; }
 
-bool has_stream(const Capture& capture, int device, bool blocking_only) {
+bool has_stream(const Capture& capture, const Context& context, bool blocking_only) {
   return std::any_of(capture.streams.begin(), capture.streams.end(), [&](const Stream* stream) {
-    return stream->device.get() == device &&
+    const Context* own = stream->context.get();
+    return (own == &context || &own->root() == &context) &&
            (!blocking_only || stream->kind == StreamKind::Blocking);
   });
 }
@@ -49,8 +50,8 @@ void break_captures(CUresult code, const Predicate& is_broken) {
 }
 
 void enlist(Stream& stream, const std::shared_ptr<Capture>& capture) {
-  stream.captured = {capture, {}};
   stream.branch = capture->graph->contents.branches++;
+  stream.captured = {capture, {}, {stream.branch}};
   capture->streams.push_back(&stream);
 }
 
@@ -75,8 +76,14 @@ CUresult outcome_of_ending(const Stream& origin) {
   if (!capture.valid) {
     return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
   }
-  return capture.graph->all_lead_to(origin.captured.nodes) ? CUDA_SUCCESS
-                                                           : CUDA_ERROR_STREAM_CAPTURE_UNJOINED;
+  // Some drivers let an idle fork pass, but CUDA does not promise it.
+  const auto is_joined = [&](const Stream* each) {
+    return origin.captured.branches.contains(each->branch);
+  };
+  return capture.graph->all_lead_to(origin.captured.nodes) &&
+                 std::all_of(capture.streams.begin(), capture.streams.end(), is_joined)
+             ? CUDA_SUCCESS
+             : CUDA_ERROR_STREAM_CAPTURE_UNJOINED;
 }
 
 CUstreamCaptureStatus status_of(const Stream& stream) {
@@ -85,7 +92,8 @@ CUstreamCaptureStatus status_of(const Stream& stream) {
   }
   if (stream.kind == StreamKind::Legacy) {
     for (const auto& capture : under_way()) {
-      require(!has_stream(*capture, stream.device.get(), true), CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+      require(!has_stream(*capture, *stream.context.get(), true),
+              CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
     }
   }
   if (stream.captured.capture == nullptr) {
@@ -123,9 +131,9 @@ void require_no_barring_capture() {
   break_captures(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, bars_this_thread);
 }
 
-void require_no_capture(int device, bool blocking_only, CUresult code) {
+void require_no_capture(const Context& context, bool blocking_only, CUresult code) {
   break_captures(
-      code, [&](const Capture& capture) { return has_stream(capture, device, blocking_only); });
+      code, [&](const Capture& capture) { return has_stream(capture, context, blocking_only); });
 }
 
 void wait_in_capture(Stream& stream, const CapturePlace& place) {
@@ -140,6 +148,7 @@ void wait_in_capture(Stream& stream, const CapturePlace& place) {
     place.capture->valid = false;
     stream.captured.capture->invalidate(CUDA_ERROR_STREAM_CAPTURE_MERGE);
   }
+  stream.captured.branches.insert(place.branches.begin(), place.branches.end());
   std::vector<CUgraphNode>& nodes = stream.captured.nodes;
   for (CUgraphNode node : place.nodes) {
     if (std::find(nodes.begin(), nodes.end(), node) == nodes.end()) {

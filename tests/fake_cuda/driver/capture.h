@@ -3,6 +3,7 @@
 // Stream capture and what breaks it. All but `any_capture` is under the driver's lock.
 
 #include <memory>
+#include <set>
 #include <thread>
 #include <vector>
 
@@ -10,6 +11,7 @@
 
 namespace fake_cuda {
 
+struct Context;
 struct Graph;
 struct Stream;
 struct Work;
@@ -35,6 +37,8 @@ struct Capture {
 struct CapturePlace {
   std::shared_ptr<Capture> capture;
   std::vector<CUgraphNode> nodes;
+  /// The branches that have been joined into it, with or without work.
+  std::set<size_t> branches;
 };
 
 bool any_capture();
@@ -42,8 +46,8 @@ bool any_capture();
 /// For calls that are unsafe under capture: refuses, and breaks the captures that bar this thread.
 void require_no_barring_capture();
 
-/// Refuses, and breaks every capture that has a stream (or a blocking one) of the device.
-void require_no_capture(int device, bool blocking_only, CUresult code);
+/// Refuses, and breaks every capture that has a stream (or a blocking one) of the context.
+void require_no_capture(const Context& context, bool blocking_only, CUresult code);
 
 /// A wait on a captured event, which forks or joins.
 void wait_in_capture(Stream& stream, const CapturePlace& place);

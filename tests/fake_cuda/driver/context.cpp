@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "fake_cuda/driver/streams.h"
+
 namespace fake_cuda {
 namespace {
 
@@ -11,7 +13,11 @@ constexpr uintptr_t kContextStride = 64;
 
 // Trivially destructible, so that thread-local destructors may still call the driver.
 struct ContextStack {
-  std::array<CUcontext, 32> contexts{};
+  struct Entry {
+    Context* context;
+    uint64_t id;
+  };
+  std::array<Entry, 32> contexts{};
   size_t size = 0;
 };
 thread_local ContextStack stack;
@@ -19,15 +25,60 @@ thread_local ContextStack stack;
 /// Under the lock.
 std::array<bool, kMostDevices> retained;
 
-CUcontext current_context() { return stack.size == 0 ? nullptr : stack.contexts[stack.size - 1]; }
+std::array<Context, kMostContexts> contexts;
+uint64_t last_context_id = kMostDevices;
 
-void push(CUcontext context) {
-  device_of(context);
+CUcontext current_handle() {
+  return stack.size == 0 ? nullptr : stack.contexts[stack.size - 1].context->handle();
+}
+
+Context& live_context(const void* handle) {
+  const size_t slot = (reinterpret_cast<uintptr_t>(handle) - kFirstContext) / kContextStride;
+  require(slot < contexts.size(), CUDA_ERROR_INVALID_CONTEXT);
+  if (contexts[slot].id.get() == 0) {
+    violation("bad handle: %p is no live context", handle);
+    throw Refusal{CUDA_ERROR_INVALID_CONTEXT};
+  }
+  return contexts[slot];
+}
+
+Context& primary_context(int device) {
+  require_device(device);
+  Context& context = contexts[static_cast<size_t>(device)];
+  context.device.set(device);
+  context.id.set(static_cast<uint64_t>(device) + 1);
+  retained[static_cast<size_t>(device)] = true;
+  return context;
+}
+
+Context& make_context(ContextKind kind, int device) {
+  require_device(device);
+  auto* const spare = std::find_if(contexts.begin() + kMostDevices, contexts.end(),
+                                   [](const Context& each) { return each.id.get() == 0; });
+  require(spare != contexts.end(), CUDA_ERROR_OUT_OF_MEMORY);
+  spare->kind.set(kind);
+  spare->device.set(device);
+  spare->id.set(++last_context_id);
+  return *spare;
+}
+
+void destroy_context(const void* handle, ContextKind kind) {
+  Context& context = live_context(handle);
+  require(context.kind.get() == kind, CUDA_ERROR_INVALID_CONTEXT);
+  if (kind == ContextKind::Created) {
+    all_work(context).wait();
+  }
+  destroy_streams_of(context);
+  context.id.set(0);
+}
+
+void push(CUcontext handle) {
+  Context& context = live_context(handle);
   if (stack.size == stack.contexts.size()) {
     violation("misuse: contexts are pushed and never popped");
     throw Refusal{CUDA_ERROR_OUT_OF_MEMORY};
   }
-  stack.contexts[stack.size++] = context;
+  stack.contexts[stack.size++] = {&context, context.id.get()};
 }
 
 int attribute_value(CUdevice_attribute attribute) {
@@ -36,6 +87,8 @@ int attribute_value(CUdevice_attribute attribute) {
     case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED:
     case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED:
       return config().virtual_memory ? 1 : 0;
+    case CU_DEVICE_ATTRIBUTE_INTEGRATED:
+      return config().page_cache_bytes != 0 ? 1 : 0;
     case CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM:
     case CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED:
     case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING:
@@ -51,18 +104,24 @@ void require_device(int device) {
   require(device >= 0 && device < config().device_count, CUDA_ERROR_INVALID_DEVICE);
 }
 
-int current_device() { return device_of(current_context()); }
+size_t Context::slot() const { return static_cast<size_t>(this - contexts.data()); }
 
-CUcontext context_of(int device) {
-  require_device(device);
-  return reinterpret_cast<CUcontext>(kFirstContext + static_cast<size_t>(device) * kContextStride);
+CUcontext Context::handle() const {
+  return reinterpret_cast<CUcontext>(kFirstContext + slot() * kContextStride);
 }
 
-int device_of(CUcontext context) {
-  const size_t device = (reinterpret_cast<uintptr_t>(context) - kFirstContext) / kContextStride;
-  require(device < static_cast<size_t>(config().device_count), CUDA_ERROR_INVALID_CONTEXT);
-  return static_cast<int>(device);
+const Context& Context::root() const {
+  return kind.get() == ContextKind::Green ? contexts[static_cast<size_t>(device.get())] : *this;
 }
+
+const Context& current_context() {
+  require(stack.size != 0, CUDA_ERROR_INVALID_CONTEXT);
+  const auto [context, id] = stack.contexts[stack.size - 1];
+  require(context->id.get() == id, CUDA_ERROR_CONTEXT_IS_DESTROYED);
+  return *context;
+}
+
+const Context& find_context(CUcontext handle) { return live_context(handle); }
 
 }  // namespace fake_cuda
 
@@ -130,10 +189,65 @@ CUresult cuDeviceGetAttribute(int* pi, CUdevice_attribute attrib, CUdevice dev) 
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* pctx, CUdevice dev) {
-  return call("cuDevicePrimaryCtxRetain", Path::Locked, [&] {
-    *pctx = context_of(dev);
-    retained[static_cast<size_t>(dev)] = true;
+  return call("cuDevicePrimaryCtxRetain", Path::Locked,
+              [&] { *pctx = primary_context(dev).handle(); });
+}
+
+// A primary context never ends.
+CUresult cuDevicePrimaryCtxRelease(CUdevice dev) {
+  return call("cuDevicePrimaryCtxRelease", Path::Locked, [&] { require_device(dev); });
+}
+
+CUresult cuCtxCreate(CUcontext* pctx, CUctxCreateParams* /*ctxCreateParams*/, unsigned /*flags*/,
+                     CUdevice dev) {
+  return call("cuCtxCreate", Path::Locked, [&] {
+    *pctx = make_context(ContextKind::Created, dev).handle();
+    push(*pctx);
   });
+}
+
+CUresult cuCtxDestroy(CUcontext ctx) {
+  return call("cuCtxDestroy", Path::Locked, [&] {
+    destroy_context(ctx, ContextKind::Created);
+    stack.size -= current_handle() == ctx ? 1U : 0U;
+  });
+}
+
+// The fake has no processors to share out, so these three describe nothing.
+CUresult cuDeviceGetDevResource(CUdevice /*device*/, CUdevResource* /*resource*/,
+                                CUdevResourceType /*type*/) {
+  return CUDA_SUCCESS;
+}
+CUresult cuDevSmResourceSplitByCount(CUdevResource* /*result*/, unsigned* /*nbGroups*/,
+                                     const CUdevResource* /*input*/, CUdevResource* /*remaining*/,
+                                     unsigned /*useFlags*/, unsigned /*minCount*/) {
+  return CUDA_SUCCESS;
+}
+CUresult cuDevResourceGenerateDesc(CUdevResourceDesc* /*phDesc*/, CUdevResource* /*resources*/,
+                                   unsigned /*nbResources*/) {
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGreenCtxCreate(CUgreenCtx* phCtx, CUdevResourceDesc /*desc*/, CUdevice dev,
+                          unsigned /*flags*/) {
+  return call("cuGreenCtxCreate", Path::Locked, [&] {
+    primary_context(dev);
+    *phCtx = reinterpret_cast<CUgreenCtx>(make_context(ContextKind::Green, dev).handle());
+  });
+}
+
+CUresult cuGreenCtxDestroy(CUgreenCtx hCtx) {
+  return call("cuGreenCtxDestroy", Path::Locked,
+              [&] { destroy_context(hCtx, ContextKind::Green); });
+}
+
+CUresult cuCtxFromGreenCtx(CUcontext* pContext, CUgreenCtx hCtx) {
+  return call("cuCtxFromGreenCtx", Path::Host, [&] { *pContext = live_context(hCtx).handle(); });
+}
+
+CUresult cuCtxGetId(CUcontext ctx, unsigned long long* ctxId) {
+  return call("cuCtxGetId", Path::Host,
+              [&] { *ctxId = (ctx != nullptr ? find_context(ctx) : current_context()).id.get(); });
 }
 
 CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned int* flags, int* active) {
@@ -145,7 +259,7 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned int* flags, int* acti
 }
 
 CUresult cuCtxGetCurrent(CUcontext* pctx) {
-  return call("cuCtxGetCurrent", Path::Host, [&] { *pctx = current_context(); });
+  return call("cuCtxGetCurrent", Path::Host, [&] { *pctx = current_handle(); });
 }
 
 CUresult cuCtxSetCurrent(CUcontext ctx) {
@@ -169,7 +283,7 @@ CUresult cuCtxPopCurrent(CUcontext* pctx) {
   return call("cuCtxPopCurrent", Path::Host, [&] {
     require(stack.size != 0, CUDA_ERROR_INVALID_CONTEXT);
     if (pctx != nullptr) {
-      *pctx = current_context();
+      *pctx = current_handle();
     }
     --stack.size;
   });

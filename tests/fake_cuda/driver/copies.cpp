@@ -38,8 +38,23 @@ Work copy_work(uintptr_t to, uintptr_t from, size_t bytes) {
           [=] { std::memmove(as_pointer(to), as_pointer(from), bytes); }, true};
 }
 
+/// Between devices, only the peer copy reaches mapped pages that the stream's has not been granted.
+void require_reach(const Stream& stream, uintptr_t to, uintptr_t from) {
+  if (!is_device(to) || !is_device(from) ||
+      mapping_at(to)->memory->device() == mapping_at(from)->memory->device()) {
+    return;
+  }
+  for (const Mapping* mapping : {mapping_at(to), mapping_at(from)}) {
+    require(mapping->origin != Origin::Map || (mapping->granted & only(stream.device.get())) != 0);
+  }
+}
+
 CUresult copy_async(CallId id, uintptr_t to, uintptr_t from, size_t bytes, CUstream handle) {
-  return call(id, Path::Locked, [&] { find_stream(handle).enqueue(copy_work(to, from, bytes)); });
+  return call(id, Path::Locked, [&] {
+    Stream& stream = find_stream(handle);
+    require_reach(stream, to, from);
+    stream.enqueue(copy_work(to, from, bytes));
+  });
 }
 
 /// Returns before the data has arrived if the source is on a device or could be staged.
@@ -82,6 +97,22 @@ CUresult cuMemcpyDtoH(void* dstHost, CUdeviceptr srcDevice, size_t ByteCount) {
 
 CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount, CUstream hStream) {
   return copy_async("cuMemcpyAsync", dst, src, ByteCount, hStream);
+}
+
+CUresult cuMemcpyPeerAsync(CUdeviceptr dstDevice, CUcontext dstContext, CUdeviceptr srcDevice,
+                           CUcontext srcContext, size_t ByteCount, CUstream hStream) {
+  return call("cuMemcpyPeerAsync", Path::Locked, [&] {
+    Stream& stream = find_stream(hStream);
+    if (stream.captured.capture != nullptr) {
+      stream.captured.capture->invalidate(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    }
+    const auto is_in = [](CUdeviceptr address, CUcontext context) {
+      return is_device(address) &&
+             mapping_at(address)->memory->device() == find_context(context).device.get();
+    };
+    require(is_in(dstDevice, dstContext) && is_in(srcDevice, srcContext));
+    stream.enqueue(copy_work(dstDevice, srcDevice, ByteCount));
+  });
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr dstDevice, const void* srcHost, size_t ByteCount,

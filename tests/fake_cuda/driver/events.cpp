@@ -10,7 +10,9 @@ struct Event : Object {
 
   enum class State : uint8_t { Fresh, Recorded, Captured };
 
-  Relaxed<int> device;
+  /// A green context's events are its primary one's.
+  Relaxed<const Context*> context;
+  Relaxed<uint64_t> context_id;
   Relaxed<State> state;
 
   // Under the lock. The state says which one counts.
@@ -19,15 +21,24 @@ struct Event : Object {
 };
 using Events = HandleTable<Event>;
 
-Event& find_event_on(int device, CUevent handle) {
+Event& find_event(CUevent handle) {
   Event& event = Events::find(handle);
-  require(event.device.get() == device, CUDA_ERROR_INVALID_HANDLE);
+  if (event.context.get()->id.get() != event.context_id.get()) {
+    violation("bad handle: the context of event %p has been destroyed", static_cast<void*>(handle));
+    throw Refusal{CUDA_ERROR_CONTEXT_IS_DESTROYED};
+  }
+  return event;
+}
+
+Event& find_event_in(const Context& context, CUevent handle) {
+  Event& event = find_event(handle);
+  require(event.context.get() == &context.root(), CUDA_ERROR_INVALID_HANDLE);
   return event;
 }
 
 /// What a query or a host wait is about; null if that has no need of checking.
 const Marker* marker_for_host(CUevent handle, Fence fence) {
-  Event& event = Events::find(handle);
+  Event& event = find_event(handle);
   if (event.state.get() == Event::State::Captured) {
     const Lock lock;
     event.captured.capture->invalidate(CUDA_ERROR_CAPTURED_EVENT);
@@ -46,9 +57,10 @@ using namespace fake_cuda;
 
 CUresult cuEventCreate(CUevent* phEvent, unsigned int /*Flags*/) {
   return call("cuEventCreate", Path::Locked, [&] {
-    const int device = current_device();
+    const Context& context = current_context().root();
     Event& event = Events::create();
-    event.device.set(device);
+    event.context.set(&context);
+    event.context_id.set(context.id.get());
     event.state.set(Event::State::Fresh);
     *phEvent = Events::handle_of(event);
     ++live().events;
@@ -57,7 +69,7 @@ CUresult cuEventCreate(CUevent* phEvent, unsigned int /*Flags*/) {
 
 CUresult cuEventDestroy(CUevent hEvent) {
   return call("cuEventDestroy", Path::Locked, [&] {
-    Event& event = Events::find(hEvent);
+    Event& event = find_event(hEvent);
     event.marker = {};
     event.captured = {};
     Events::destroy(event);
@@ -68,7 +80,7 @@ CUresult cuEventDestroy(CUevent hEvent) {
 CUresult cuEventRecord(CUevent hEvent, CUstream hStream) {
   return call("cuEventRecord", Path::Hot, [&] {
     Stream& stream = find_stream(hStream);
-    Event& event = find_event_on(stream.device.get(), hEvent);
+    Event& event = find_event_in(*stream.context.get(), hEvent);
     if (Lock::held() && stream.captured.capture != nullptr) {
       stream.captured.capture->require_valid();
       event.captured = stream.captured;
@@ -85,9 +97,9 @@ CUresult cuEventRecord(CUevent hEvent, CUstream hStream) {
 
 CUresult cuCtxRecordEvent(CUcontext hCtx, CUevent hEvent) {
   return call("cuCtxRecordEvent", Path::Hot, [&] {
-    Event& event = find_event_on(device_of(hCtx), hEvent);
+    Event& event = find_event_in(find_context(hCtx), hEvent);
     if (Lock::held()) {
-      const Marker marker = all_work(device_of(hCtx));
+      const Marker marker = all_work(find_context(hCtx));
       event.marker = ignored(Fence::ContextEvent) ? Marker{} : marker;
     }
     event.state.set(Event::State::Recorded);
@@ -98,7 +110,7 @@ CUresult cuStreamWaitEvent(CUstream hStream, CUevent hEvent, unsigned int Flags)
   return call("cuStreamWaitEvent", Path::Hot, [&] {
     require(Flags == 0, CUDA_ERROR_NOT_SUPPORTED);
     Stream& stream = find_stream(hStream);
-    const Event& event = Events::find(hEvent);
+    const Event& event = find_event(hEvent);
     if (event.state.get() == Event::State::Captured) {
       const Lock lock;
       wait_in_capture(stream, event.captured);

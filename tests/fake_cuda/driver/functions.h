@@ -14,6 +14,13 @@
   X(cuDeviceGetAttribute, 2000, kAny)               \
   X(cuDevicePrimaryCtxRetain, 7000, kAny)           \
   X(cuDevicePrimaryCtxGetState, 7000, kAny)         \
+  X(cuDevicePrimaryCtxRelease, 11000, kAny)         \
+  X(cuCtxCreate, 12050, kAny)                       \
+  X(cuCtxDestroy, 4000, kAny)                       \
+  X(cuGreenCtxCreate, 12040, kAny)                  \
+  X(cuGreenCtxDestroy, 12040, kAny)                 \
+  X(cuCtxFromGreenCtx, 12040, kAny)                 \
+  X(cuCtxGetId, 12000, kAny)                        \
   X(cuCtxGetCurrent, 4000, kAny)                    \
   X(cuCtxSetCurrent, 4000, kAny)                    \
   X(cuCtxGetDevice, 2000, 13000)                    \
@@ -73,6 +80,7 @@
   X(cuMemcpyHtoD, 3020, kAny)                       \
   X(cuMemcpyDtoH, 3020, kAny)                       \
   X(cuMemcpyAsync, 4000, kAny)                      \
+  X(cuMemcpyPeerAsync, 4000, kAny)                  \
   X(cuMemcpyHtoDAsync, 3020, kAny)                  \
   X(cuMemcpyDtoHAsync, 3020, kAny)                  \
   X(cuMemcpyDtoDAsync, 3020, kAny)                  \

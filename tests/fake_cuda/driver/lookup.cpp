@@ -23,8 +23,11 @@ struct Symbol {
   Symbol{#name, first, end, reinterpret_cast<void*>(PFN_##name##_v##first{&(name)})},
 
 const auto& symbols() {
-  static const std::array table{FAKE_CUDA_SYMBOL(cuGetErrorName, 6000, kAny)
-                                    FAKE_CUDA_FUNCTIONS(FAKE_CUDA_SYMBOL)};
+  static const std::array table{
+      FAKE_CUDA_SYMBOL(cuGetErrorName, 6000, kAny) FAKE_CUDA_FUNCTIONS(FAKE_CUDA_SYMBOL)
+      // cuda.h keeps the plain name for the first version.
+      Symbol{"cuStreamGetCtx", 12050, kAny,
+             reinterpret_cast<void*>(PFN_cuStreamGetCtx_v12050{&cuStreamGetCtx_v2})}};
   return table;
 }
 
@@ -45,6 +48,7 @@ constexpr std::array kErrorNames{
     FAKE_CUDA_ERROR(NO_DEVICE),
     FAKE_CUDA_ERROR(INVALID_DEVICE),
     FAKE_CUDA_ERROR(INVALID_CONTEXT),
+    FAKE_CUDA_ERROR(CONTEXT_IS_DESTROYED),
     FAKE_CUDA_ERROR(INVALID_PTX),
     FAKE_CUDA_ERROR(NOT_FOUND),
     FAKE_CUDA_ERROR(OPERATING_SYSTEM),
@@ -80,7 +84,7 @@ CUresult cuGetProcAddress(const char* symbol, void** pfn, int cudaVersion, cuuin
   *pfn = nullptr;
   CUdriverProcAddressQueryResult status = CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
   for (const Symbol& candidate : symbols()) {
-    if (candidate.name != symbol || cudaVersion >= candidate.end) {
+    if (candidate.name != symbol || cudaVersion >= candidate.end || *pfn != nullptr) {
       continue;
     }
     const bool exists = cudaVersion >= candidate.first;

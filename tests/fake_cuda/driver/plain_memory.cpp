@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
+
 #include "fake_cuda/driver/address_space.h"
 #include "fake_cuda/driver/capture.h"
 #include "fake_cuda/driver/context.h"
@@ -68,7 +70,8 @@ using namespace fake_cuda;
 
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
   return call("cuMemGetInfo", Path::Locked, [&] {
-    *free = config().device_bytes - physical_bytes(device_for_unsafe_call());
+    const size_t unused = config().device_bytes - physical_bytes(device_for_unsafe_call());
+    *free = unused - std::min(unused, config().page_cache_bytes);
     *total = config().device_bytes;
   });
 }

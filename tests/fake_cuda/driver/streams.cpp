@@ -2,39 +2,55 @@
 
 #include <set>
 
-#include "fake_cuda/driver/context.h"
-
 namespace fake_cuda {
 namespace {
 
 using Streams = HandleTable<Stream>;
 
-struct DeviceStreams {
+struct ContextStreams {
   Stream* legacy = nullptr;
+  /// A primary context has those of its green contexts too.
   std::set<Stream*> all;
   // A destroyed stream's work goes on.
   Marker destroyed;
   Marker destroyed_blocking;
 };
 
-DeviceStreams& streams_of(int device) {
-  return immortal<std::array<DeviceStreams, kMostDevices>>()[static_cast<size_t>(device)];
+ContextStreams& streams_of(const Context& context) {
+  return immortal<std::array<ContextStreams, kMostContexts>>()[context.slot()];
 }
 
-Stream& create_stream(int device, StreamKind kind) {
+// As on a GPU, no stream of a green context is ordered with another, and each of them can capture.
+Stream& create_stream(const Context& context, StreamKind kind) {
   Stream& stream = Streams::create();
-  stream.kind = kind;
+  stream.kind = context.kind.get() == ContextKind::Green ? StreamKind::NonBlocking : kind;
   stream.timeline = new_timeline();
-  stream.device.set(device);
+  stream.context.set(&context);
+  stream.device.set(context.device.get());
   stream.id.set(stream.timeline);
-  streams_of(device).all.insert(&stream);
+  streams_of(context).all.insert(&stream);
+  streams_of(context.root()).all.insert(&stream);
   return stream;
 }
 
-Stream& legacy_stream(int device) {
-  Stream*& legacy = streams_of(device).legacy;
+void destroy_stream(Stream& stream) {
+  leave_capture(stream);
+  for (const Context* context : {stream.context.get(), &stream.context.get()->root()}) {
+    ContextStreams& streams = streams_of(*context);
+    streams.destroyed.join(stream.tail);
+    if (stream.kind == StreamKind::Blocking) {
+      streams.destroyed_blocking.join(stream.tail);
+    }
+    streams.all.erase(&stream);
+  }
+  stream.tail = {};
+  Streams::destroy(stream);
+}
+
+Stream& legacy_stream(const Context& context) {
+  Stream*& legacy = streams_of(context).legacy;
   if (legacy == nullptr) {
-    legacy = &create_stream(device, StreamKind::Legacy);
+    legacy = &create_stream(context, StreamKind::Legacy);
   }
   return *legacy;
 }
@@ -72,22 +88,28 @@ Stream& find_stream(CUstream handle) {
     return Streams::find(handle);
   }
   // Each thread takes the lock only the first time that it names a default stream.
-  thread_local std::array<std::array<Stream*, 2>, kMostDevices> defaults{};
-  const int device = current_device();
-  Stream*& stream = defaults[static_cast<size_t>(device)][per_thread ? 1 : 0];
-  if (stream == nullptr) {
+  struct Default {
+    uint64_t context_id;
+    Stream* stream;
+  };
+  thread_local std::array<std::array<Default, 2>, kMostContexts> defaults{};
+  const Context& context = current_context();
+  require(!per_thread || context.kind.get() != ContextKind::Green, CUDA_ERROR_INVALID_HANDLE);
+  Default& known = defaults[context.slot()][per_thread ? 1 : 0];
+  if (known.context_id != context.id.get()) {
     const Lock lock;
-    stream = per_thread ? &create_stream(device, StreamKind::Blocking) : &legacy_stream(device);
+    known = {context.id.get(),
+             per_thread ? &create_stream(context, StreamKind::Blocking) : &legacy_stream(context)};
   }
-  return *stream;
+  return *known.stream;
 }
 
 void Stream::order_against_legacy() {
-  const DeviceStreams& streams = streams_of(device.get());
+  const ContextStreams& streams = streams_of(*context.get());
   if (kind == StreamKind::Blocking && streams.legacy != nullptr) {
     tail.join(streams.legacy->tail);
   } else if (kind == StreamKind::Legacy) {
-    require_no_capture(device.get(), true, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+    require_no_capture(*context.get(), true, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
     tail.join(streams.destroyed_blocking);
     for (const Stream* other : streams.all) {
       if (other->kind == StreamKind::Blocking) {
@@ -106,14 +128,22 @@ void Stream::enqueue(const Work& work) {
   submit(work, device.get(), timeline, tail);
 }
 
-Marker all_work(int device) {
-  require_no_capture(device, false, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+Marker all_work(const Context& context) {
+  require_no_capture(context, false, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
   Marker marker;
-  marker.join(streams_of(device).destroyed);
-  for (const Stream* stream : streams_of(device).all) {
+  marker.join(streams_of(context).destroyed);
+  for (const Stream* stream : streams_of(context).all) {
     marker.join(stream->tail);
   }
   return marker;
+}
+
+void destroy_streams_of(const Context& context) {
+  ContextStreams& streams = streams_of(context);
+  while (!streams.all.empty()) {
+    destroy_stream(**streams.all.begin());
+  }
+  streams = {};
 }
 
 CUresult launch(CUstream stream, const std::vector<Range>& reads, const std::vector<Range>& writes,
@@ -155,23 +185,14 @@ CUresult cuStreamCreate(CUstream* phStream, unsigned int Flags) {
   return call("cuStreamCreate", Path::Locked, [&] {
     require(Flags <= CU_STREAM_NON_BLOCKING);
     const StreamKind kind = Flags == 0 ? StreamKind::Blocking : StreamKind::NonBlocking;
-    *phStream = Streams::handle_of(create_stream(current_device(), kind));
+    *phStream = Streams::handle_of(create_stream(current_context(), kind));
     ++live().streams;
   });
 }
 
 CUresult cuStreamDestroy(CUstream hStream) {
   return call("cuStreamDestroy", Path::Locked, [&] {
-    Stream& stream = Streams::find(hStream);
-    leave_capture(stream);
-    DeviceStreams& streams = streams_of(stream.device.get());
-    streams.destroyed.join(stream.tail);
-    if (stream.kind == StreamKind::Blocking) {
-      streams.destroyed_blocking.join(stream.tail);
-    }
-    stream.tail = {};
-    streams.all.erase(&stream);
-    Streams::destroy(stream);
+    destroy_stream(Streams::find(hStream));
     --live().streams;
   });
 }
@@ -183,7 +204,20 @@ CUresult cuStreamGetId(CUstream hStream, unsigned long long* streamId) {
 
 CUresult cuStreamGetCtx(CUstream hStream, CUcontext* pctx) {
   return call("cuStreamGetCtx", Path::Hot,
-              [&] { *pctx = context_of(find_stream(hStream).device.get()); });
+              [&] { *pctx = find_stream(hStream).context.get()->handle(); });
+}
+
+CUresult cuStreamGetCtx_v2(CUstream hStream, CUcontext* pCtx, CUgreenCtx* pGreenCtx) {
+  return call("cuStreamGetCtx", Path::Hot, [&] {
+    const Stream& stream = find_stream(hStream);
+    const Context& context = *stream.context.get();
+    if (Lock::held() && stream.kind == StreamKind::Legacy) {
+      require_no_capture(context, true, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+    }
+    *pCtx = context.root().handle();
+    *pGreenCtx =
+        *pCtx != context.handle() ? reinterpret_cast<CUgreenCtx>(context.handle()) : nullptr;
+  });
 }
 
 CUresult cuStreamQuery(CUstream hStream) {
@@ -202,7 +236,7 @@ CUresult cuStreamSynchronize(CUstream hStream) {
 }
 
 CUresult cuCtxSynchronize() {
-  return call("cuCtxSynchronize", Path::Locked, [&] { all_work(current_device()).wait(); });
+  return call("cuCtxSynchronize", Path::Locked, [&] { all_work(current_context()).wait(); });
 }
 
 CUresult cuLaunchHostFunc(CUstream hStream, CUhostFn fn, void* userData) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "fake_cuda/driver/capture.h"
+#include "fake_cuda/driver/context.h"
 #include "fake_cuda/driver/handle_table.h"
 #include "fake_cuda/driver/oracle.h"
 
@@ -18,6 +19,7 @@ struct Stream : Object {
   /// The implicit waits between the legacy stream and blocking ones; due before each operation.
   void order_against_legacy();
 
+  Relaxed<const Context*> context;
   Relaxed<int> device;
   Relaxed<uint64_t> id;
 
@@ -33,7 +35,11 @@ struct Stream : Object {
 /// Also resolves the default streams, which belong to the current context.
 Stream& find_stream(CUstream handle);
 
-/// After all the work ever queued on the device. Refuses if any of its streams is capturing.
-Marker all_work(int device);
+/// After all the work ever queued in the context, and in a primary one's green contexts. Refuses if
+/// any of those streams is capturing.
+Marker all_work(const Context& context);
+
+/// Their work goes on.
+void destroy_streams_of(const Context& context);
 
 }  // namespace fake_cuda

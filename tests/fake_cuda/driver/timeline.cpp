@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
+#include <deque>
 #include <list>
 #include <set>
 
@@ -28,6 +29,9 @@ struct Progress {
 struct Scheduler {
   std::vector<Progress> timelines{1};
   std::set<Timeline> busy;
+  size_t lag = kEndlessLag;
+  /// The operations within the lag, oldest first.
+  std::deque<Point> recent;
   std::set<uint64_t> closed_gates;
   uint64_t gates_made = 0;
   std::condition_variable_any gate_opened;
@@ -94,6 +98,15 @@ bool run_to(Point goal) {
   return true;
 }
 
+void keep_up_with(Point newest) {
+  std::deque<Point>& recent = scheduler().recent;
+  if (scheduler().lag != kEndlessLag) {
+    for (recent.push_back(newest); recent.size() > scheduler().lag; recent.pop_front()) {
+      run_to(recent.front());
+    }
+  }
+}
+
 }  // namespace
 
 Timeline new_timeline() {
@@ -118,6 +131,7 @@ Point Marker::append(Timeline timeline, std::function<void()> body, uint64_t gat
   scheduler().busy.insert(timeline);
   frontier_ = {point};
   join(point);
+  keep_up_with(point);
   return point;
 }
 
@@ -177,6 +191,12 @@ size_t blocked_threads() {
 void set_patience(unsigned milliseconds) {
   const Lock lock;
   scheduler().patience = std::chrono::milliseconds(milliseconds);
+}
+
+void set_lag(size_t operations) {
+  const Lock lock;
+  scheduler().lag = operations;
+  scheduler().recent.clear();
 }
 
 void advance_all() {

@@ -74,9 +74,13 @@ TEST_F(FakeCapture, ABlockingStreamBarsTheLegacyOne) {
   EXPECT_EQ(end(), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
 }
 
-TEST_F(FakeCapture, OnlyAForkWithWorkMustBeJoined) {
+TEST_F(FakeCapture, EvenAnIdleForkMustBeJoined) {
   begin();
   order(first_, second_);
+  EXPECT_EQ(end(), CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
+  begin();
+  order(first_, second_);
+  order(second_, first_);
   EXPECT_CU(end());
   begin();
   order(first_, second_);
