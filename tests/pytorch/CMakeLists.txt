@@ -22,8 +22,13 @@ target_link_libraries(pytorch_allocator PUBLIC
   ${torch}/lib/libc10_cuda.so ${torch}/lib/libc10.so CUDA::cudart)
 
 add_test_objects(pytorch_cases
-  allocator_test.cpp external_streams_test.cpp fixture.cpp reuse_test.cpp runtime_on_fake.cpp)
+  allocator_test.cpp external_streams_test.cpp fixture.cpp random_test.cpp reuse_test.cpp
+  runtime_on_fake.cpp)
 target_link_libraries(pytorch_cases PUBLIC pytorch_allocator)
 add_backend_program(pytorch_fake fake pytorch_cases pytorch_allocator backend_main millpond_internal)
 set_target_properties(pytorch_fake PROPERTIES ENABLE_EXPORTS ON)
 add_backend_test(pytorch.fake FAKE_CUDA_DEVICE_COUNT=2 pytorch_fake)
+add_backend_test(pytorch.fake.concurrent FAKE_CUDA_CONCURRENT=1 pytorch_fake
+  --gtest_filter=PyTorchRandom.*SideBySide)
+add_backend_test(pytorch.fake.native PYTORCH_TEST_NATIVE=1 pytorch_fake
+  --gtest_filter=PyTorchRandom.*)

@@ -79,6 +79,7 @@ void PyTorch::SetUpTestSuite() {
 void PyTorch::TearDown() {
   synchronize();
   caching::emptyCache();
+  EXPECT_OK(is_on_millpond() ? Error::Ok : trim(device()));
   EXPECT_EQ(backend().take_faults(), "");
   EXPECT_EQ(caching::getDeviceStats(0).allocation[0].current, 0);
   EXPECT_EQ(stats().reserved_bytes, 0);

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "fixture.h"
+#include "support/contexts.h"
 
 namespace millpond::test {
 namespace {
@@ -177,6 +178,19 @@ TEST_F(PyTorchReuse, AMissOnAnotherThreadBreaksNoCaptureThatHasYetToAllocate) {
   bound.begin_capture();
   capture(first_.stream(), miss);
   bound.end_capture();
+}
+
+TEST_F(PyTorchReuse, AGreenContextsNullStreamIsCovered) {
+  const OwnedContext green(ContextKind::Green);
+  green.run([] { scribble(c10::cuda::getDefaultCUDAStream(0), kMiB); });
+  scribble(first_, kMiB);
+}
+
+TEST_F(PyTorchReuse, ACreatedContextIsRefusedByName) {
+  OwnedContext(ContextKind::Created).run([] {
+    EXPECT_THROW(Tensor(c10::cuda::getDefaultCUDAStream(0), kMiB), c10::Error);
+    EXPECT_NE(std::string(last_error_message()).find("cuCtxCreate"), std::string::npos);
+  });
 }
 
 // As when CuPy captures one of PyTorch's streams.

@@ -8,12 +8,18 @@ namespace {
 
 thread_local int current_device = 0;
 
-// The runtime's codes are the driver's.
-cudaError_t in_device(auto call) {
+void use_primary_context() {
   CUcontext context = nullptr;
   cuInit(0);
   cuDevicePrimaryCtxRetain(&context, current_device);
   cuCtxSetCurrent(context);
+}
+
+// Any context of the current device will do. The runtime's codes are the driver's.
+cudaError_t in_device(auto call) {
+  if (CUdevice device = -1; cuCtxGetDevice(&device) != CUDA_SUCCESS || device != current_device) {
+    use_primary_context();
+  }
   return static_cast<cudaError_t>(call());
 }
 
@@ -61,6 +67,28 @@ cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
       in_device([&] { return cuThreadExchangeStreamCaptureMode(&exchanged); });
   *mode = static_cast<cudaStreamCaptureMode>(exchanged);
   return error;
+}
+// These four serve PyTorch's own allocator.
+cudaError_t cudaMalloc(void** devPtr, size_t size) {
+  return in_device([&] { return cuMemAlloc(reinterpret_cast<CUdeviceptr*>(devPtr), size); });
+}
+cudaError_t cudaFree(void* devPtr) {
+  return in_device([&] {
+    // The primary context covers its green ones.
+    CUcontext primary = nullptr;
+    cuDevicePrimaryCtxRetain(&primary, current_device);
+    cuCtxPushCurrent(primary);
+    const CUresult waited = cuCtxSynchronize();
+    cuCtxPopCurrent(&primary);
+    return waited != CUDA_SUCCESS || devPtr == nullptr ? waited : cuMemFree(address_of(devPtr));
+  });
+}
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+  return in_device([&] { return cuMemGetInfo(free, total); });
+}
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int device) {
+  *prop = {};
+  return in_device([&] { return cuDeviceTotalMem(&prop->totalGlobalMem, device); });
 }
 cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpyKind /*kind*/,
                             cudaStream_t stream) {
