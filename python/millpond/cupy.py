@@ -25,9 +25,7 @@ def install(*, pinned: bool = False) -> None:
     """
     if millpond.device_count("cuda") == 0:
         millpond.device_info("cuda")  # Raises, with the cause.
-    _captures.watch("cupy")
-    _captures.watch("torch")
-    cupy.cuda.set_allocator(_core.cupy_allocator(cupy.cuda, _out_of_memory, _null_stream()))
+    _set_allocator()
     cupy.get_default_memory_pool().free_all_blocks()
     if pinned:
         cupy.cuda.set_pinned_memory_allocator(_allocate_pinned)
@@ -47,6 +45,13 @@ def declare_use(array: Any, stream: _streams.Stream) -> None:
         raise millpond.InvalidArgumentError("the array was not allocated by millpond.cupy")
     is_null = isinstance(stream, cupy.cuda.Stream) and stream.ptr == 0
     block.declare_use(_null_stream() if is_null else _streams.handle_of(stream))
+
+
+def _set_allocator() -> None:
+    """All that `run` does at the import, when CuPy has no memory yet. It starts no CUDA."""
+    _captures.watch("cupy")
+    _captures.watch("torch")
+    cupy.cuda.set_allocator(_core.cupy_allocator(cupy.cuda, _out_of_memory, _null_stream()))
 
 
 def _null_stream() -> int:

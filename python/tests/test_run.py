@@ -29,6 +29,21 @@ def test_the_users_own_path_and_sitecustomize_still_count_in_a_nested_run(tmp_pa
     assert (done.stdout, done.stderr) == ("mine\n", "")
 
 
+def test_importing_cupy_switches_it_over_and_starts_no_cuda(tmp_path):
+    (tmp_path / "cupy.py").write_text(
+        "from unittest import mock\n"
+        "cuda, get_default_memory_pool = mock.Mock(), mock.Mock(side_effect=AssertionError)\n"
+    )
+    program = """if True:
+        import cupy
+        cupy.cuda.set_allocator.assert_called()
+        assert "libcuda" not in open("/proc/self/maps").read()
+    """
+    environment = {**os.environ, "PYTHONPATH": str(tmp_path), "CUDA_VISIBLE_DEVICES": ""}
+    done = millpond("run", "-c", program, env=environment)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_no_program_is_bad_usage():
     done = millpond("run")
     assert done.returncode == 2 and "usage" in done.stderr

@@ -14,6 +14,9 @@ from functools import partial
 
 from _millpond_imports import after_import
 
+# Neither starts CUDA, so a program may still fork, choose its GPUs, or have none.
+_INSTALLERS = {"torch": "install", "cupy": "_set_allocator"}
+
 
 def _install_in(library: str) -> None:
     # A child may be another environment's Python, and a CPU build has nothing to replace.
@@ -23,8 +26,8 @@ def _install_in(library: str) -> None:
         return
     adapter = importlib.import_module(f"millpond.{library}")
     # If the adapter is what imports the library, it is half made, and its own end comes here again.
-    if hasattr(adapter, "install"):
-        adapter.install()
+    if install := getattr(adapter, _INSTALLERS[library], None):
+        install()
 
 
 def _run_the_hidden_sitecustomize() -> None:
