@@ -28,6 +28,8 @@ class Memory:
     holds_objects: bool = False
     keeps: object = None
     """What keeps the address valid."""
+    producer: int | None = None
+    """The stream that `__cuda_array_interface__` named, if it is not the borrower's own."""
 
     @property
     def span(self) -> range:
@@ -138,7 +140,8 @@ def _from_cuda_interface(
     memory.device = device
     if (producer := interface.get("stream")) is not None:
         if (producer := _streams.handle_of(producer)) != stream:
-            _core.Event(device, producer).precede(device, stream)
+            _core.order_streams(device, producer, stream)
+            memory.producer = producer
     return memory
 
 

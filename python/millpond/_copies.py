@@ -39,7 +39,8 @@ def upload_async(dst: object, src: object, stream: Stream) -> None:
 
     A pinned `src` must not change until the copy has run. Any other is read before the call
     returns, which may make it block. Either array may be dropped at once. Legal during capture from
-    pinned memory; the caller then keeps both arrays for as long as the graph.
+    pinned memory; the caller then keeps both arrays for as long as the graph. A stream that the
+    device array names through `__cuda_array_interface__` alone is made to wait for the copy.
     """
     _copy_async(dst, src, stream, uploads=True)
 
@@ -195,6 +196,9 @@ def _queue(transfer: _Transfer, stream: int, uploads: bool, read_later: Memory) 
             _core.copy_async(device, uploads, *piece, stream)
     finally:
         _in_flight.add(device, stream, reads, writes, keeps)
+        # The interface's second rule: the array's library may go on using it on its own stream.
+        if (producer := (transfer.dst if uploads else transfer.src).producer) is not None:
+            _core.order_streams(device, stream, producer)
 
 
 def _copy_batch(

@@ -54,6 +54,25 @@ def use_device(index=0):
     call("cuCtxSetCurrent", _make("cuDevicePrimaryCtxRetain", index))
 
 
+@contextlib.contextmanager
+def other_context(green):
+    """A green context or one from cuCtxCreate, current in the block and destroyed after it."""
+    if green:
+        whole, part = (ctypes.create_string_buffer(1024) for _ in range(2))
+        processors = 1
+        call("cuDeviceGetDevResource", 0, whole, processors)
+        call("cuDevSmResourceSplitByCount", part, byref(ctypes.c_uint(1)), whole, 0, 0, 16)
+        owner = _make("cuGreenCtxCreate", _make("cuDevResourceGenerateDesc", part, 1), 0, 1)
+        call("cuCtxPushCurrent_v2", _make("cuCtxFromGreenCtx", owner))
+    else:
+        owner = _make("cuCtxCreate_v4", 0, 0, 0)
+    try:
+        yield
+    finally:
+        call("cuCtxPopCurrent_v2", byref(c_void_p()))
+        call("cuGreenCtxDestroy" if green else "cuCtxDestroy_v2", owner)
+
+
 def new_stream(blocking=False):
     return _make("cuStreamCreate", 0 if blocking else 1)
 

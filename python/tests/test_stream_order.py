@@ -71,6 +71,38 @@ def test_the_cuda_interfaces_stream_is_waited_for(streams):
     assert values(SimpleNamespace(__cuda_array_interface__=interface)) == {7}
 
 
+@pytest.mark.parametrize("uploads", [True, False])
+def test_the_cuda_interfaces_stream_waits_for_an_asynchronous_copy(streams, uploads):
+    buffer, result, host = on_device(), on_device(), pinned(7)
+    interface = {**buffer.__cuda_array_interface__, "stream": streams[0]}
+    array = SimpleNamespace(__cuda_array_interface__=interface)
+    driver.fill(streams[0], buffer.data, SIZE, 1)
+    driver.delay(streams[1])
+    if uploads:
+        millpond.upload_async(array, host, streams[1])
+        driver.copy(streams[0], result.data, buffer.data, SIZE)
+        assert values(result, stream=streams[0]) == {7}
+    else:
+        millpond.download_async(host, array, streams[1])
+        driver.fill(streams[0], buffer.data, SIZE, 9)
+        assert set(np.asarray(host)) == {1}
+
+
+@pytest.mark.parametrize("green", [True, False])
+def test_copies_follow_the_null_stream_of_another_context_and_outlive_it(green):
+    buffer, source, result = on_device(), pinned(7), pinned()
+    with driver.other_context(green):
+        driver.delay(driver.LEGACY)
+        driver.fill(driver.LEGACY, buffer.data, SIZE, 5)
+        assert values(buffer) == {5}
+        driver.delay(driver.LEGACY)
+        driver.fill(driver.LEGACY, buffer.data, SIZE, 6)
+        millpond.download_async(result, buffer, driver.LEGACY)
+        millpond.upload_async(buffer, source, driver.LEGACY)
+    assert set(np.asarray(result)) == {6}
+    assert values(buffer) == {7}
+
+
 def test_a_wrong_cuda_interface_is_refused():
     buffer, host = on_device(), np.zeros(SIZE, "uint8")
     for change, message in (

@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 
 #include <string>
-#include <vector>
 
 #include "bindings/arguments.h"
 #include "bindings/errors.h"
@@ -38,7 +37,7 @@ Driver open_driver() {
 const Driver& driver() {
   // Not a guarded static: raising runs Python code, and a thread at the guard would hold the GIL.
   static constinit Driver table;
-  if (table.device_get == nullptr) {
+  if (table.get_error_name == nullptr) {
     table = open_driver();
   }
   return table;
@@ -57,20 +56,6 @@ void check_driver(CUresult result, const char* action) {
       std::string(action) + (of_capture ? " is not possible during capture: " : " failed: ") +
           (name != nullptr ? name : "an unknown error") + " (" + std::to_string(result) + ")",
       result);
-}
-
-CUcontext primary_context(DeviceIndex index) {
-  // The library's own check of the index and of the process comes first.
-  (void)unwrap(allocator_for(DeviceType::CUDA).allocate(0, index));
-  static std::vector<CUcontext> contexts;
-  const auto slot = static_cast<size_t>(index);
-  contexts.resize(std::max(contexts.size(), slot + 1));
-  if (contexts[slot] == nullptr) {
-    CUdevice device = 0;
-    check_driver(driver().device_get(&device, index), "finding the device");
-    check_driver(driver().primary_ctx_retain(&contexts[slot], device), "starting the device");
-  }
-  return contexts[slot];
 }
 
 ContextScope::ContextScope(CUcontext context)

@@ -12,8 +12,6 @@ namespace millpond::python {
 // Each function, with the version of the signature that is asked of the driver.
 #define MILLPOND_PYTHON_DRIVER_FUNCTIONS(X)                          \
   X(get_error_name, cuGetErrorName, 6000)                            \
-  X(device_get, cuDeviceGet, 2000)                                   \
-  X(primary_ctx_retain, cuDevicePrimaryCtxRetain, 7000)              \
   X(ctx_push, cuCtxPushCurrent, 4000)                                \
   X(ctx_pop, cuCtxPopCurrent, 4000)                                  \
   X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, 10010) \
@@ -21,11 +19,6 @@ namespace millpond::python {
   X(stream_is_capturing, cuStreamIsCapturing, 10000)                 \
   X(stream_query, cuStreamQuery, 2000)                               \
   X(stream_synchronize, cuStreamSynchronize, 2000)                   \
-  X(stream_wait_event, cuStreamWaitEvent, 3020)                      \
-  X(event_create, cuEventCreate, 2000)                               \
-  X(event_destroy, cuEventDestroy, 4000)                             \
-  X(event_record, cuEventRecord, 2000)                               \
-  X(event_query, cuEventQuery, 2000)                                 \
   X(pointer_get_attributes, cuPointerGetAttributes, 7000)
 
 struct Driver {
@@ -41,9 +34,6 @@ const Driver& driver();
 
 /// Raises unless `result` is a success. Needs the GIL.
 void check_driver(CUresult result, const char* action);
-
-/// Raises if there is no such GPU. Needs the GIL.
-CUcontext primary_context(DeviceIndex index);
 
 /// Makes a context current, in the capture mode where no call breaks another stream's capture.
 /// If that fails, so do the calls that are made under it.

@@ -1,11 +1,14 @@
 // Events, waits that answer Ctrl-C, and what the driver knows of a pointer.
 
+#include <millpond/detail/order_calls.h>
+
 #include <array>
 #include <chrono>
 #include <thread>
 
 #include "bindings/arguments.h"
 #include "bindings/cuda/driver.h"
+#include "bindings/errors.h"
 #include "bindings/gil.h"
 
 namespace millpond::python {
@@ -18,8 +21,15 @@ constexpr auto kSpin = 2ms;
 constexpr auto kNap = 50us;
 constexpr auto kSignalPeriod = 20ms;
 
-CUcontext context_of(const nb::str& device) {
-  return primary_context(parse_device(device, 0).index());
+DeviceIndex index_of(const nb::str& device) { return parse_device(device, 0).index(); }
+
+// Also opens the driver, which takes the GIL.
+CUcontext context_of(const nb::str& device, uintptr_t stream = 1) {
+  const DeviceIndex index = index_of(device);
+  CUcontext context =
+      unwrap(without_gil([&] { return detail::context_for(index, to_stream(stream)); }));
+  (void)driver();
+  return context;
 }
 
 template <typename Call>
@@ -29,28 +39,27 @@ CUresult call_in(CUcontext context, Call call) {
   return call(driver());
 }
 
-// Polls, since the driver's own waits cannot be interrupted.
+// Polls, since the driver's own waits cannot be interrupted. `is_over` runs without the GIL.
 template <typename Query>
-void wait_until(CUcontext context, const char* action, Query query) {
+void wait_until(Query is_over) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point start = Clock::now();
-  const auto wait_a_period = [&](const Driver& cu) {
-    const Clock::time_point end = Clock::now() + kSignalPeriod;
-    CUresult result = query(cu);
-    for (; result == CUDA_ERROR_NOT_READY && Clock::now() < end; result = query(cu)) {
+  const auto wait_a_period = [&] {
+    for (const Clock::time_point end = Clock::now() + kSignalPeriod; !is_over();) {
+      if (Clock::now() >= end) {
+        return false;
+      }
       if (Clock::now() > start + kSpin) {
         std::this_thread::sleep_for(kNap);
       }
     }
-    return result;
+    return true;
   };
-  CUresult result = CUDA_SUCCESS;
-  while ((result = call_in(context, wait_a_period)) == CUDA_ERROR_NOT_READY) {
+  while (!without_gil(wait_a_period)) {
     if (PyErr_CheckSignals() != 0) {
       throw nb::python_error();
     }
   }
-  check_driver(result, action);
 }
 
 // A success only if the stream can be used without touching a capture. It breaks none.
@@ -63,64 +72,62 @@ CUresult outside_capture(const Driver& cu, CUstream stream) {
 /// A point on a stream.
 class Event {
  public:
-  Event(const nb::str& device, uintptr_t stream) : context_(context_of(device)) {
-    const auto record = [&](const Driver& cu) {
-      CUresult result = cu.event_create(&event_, CU_EVENT_DISABLE_TIMING);
-      if (result == CUDA_SUCCESS &&
-          (result = cu.event_record(event_, to_stream(stream).handle())) != CUDA_SUCCESS) {
-        cu.event_destroy(event_);
-      }
-      return result;
-    };
-    check_driver(call_in(context_, record), "recording an event on a stream of the array's device");
+  Event(const nb::str& device, uintptr_t stream) {
+    const DeviceIndex index = index_of(device);
+    fence_ = unwrap(without_gil([&] { return detail::fence_stream(index, to_stream(stream)); }));
   }
-  ~Event() { driver().event_destroy(event_); }
-  Event(const Event&) = delete;
-  Event& operator=(const Event&) = delete;
 
   /// Work that has failed is over too.
   [[nodiscard]] bool is_done() const {
-    const ContextScope scope(context_);
-    return driver().event_query(event_) != CUDA_ERROR_NOT_READY;
+    const Result<bool> passed = has_passed(fence_);
+    return !passed.ok() || *passed;
   }
 
   void wait() const {
-    wait_until(context_, "waiting for a copy",
-               [&](const Driver& cu) { return cu.event_query(event_); });
+    wait_until([&] { return is_done(); });
+    check(has_passed(fence_).error());
   }
 
   void precede(const nb::str& device, uintptr_t stream) const {
-    const auto order = [&](const Driver& cu) {
-      return cu.stream_wait_event(to_stream(stream).handle(), event_, 0);
-    };
-    check_driver(call_in(context_of(device), order), "making a stream wait for another");
+    const DeviceIndex index = index_of(device);
+    check(without_gil([&] { return queue_wait_for(fence_, index, to_stream(stream)); }));
   }
 
  private:
-  CUcontext context_;
-  CUevent event_ = nullptr;
+  detail::Fence fence_;
 };
+
+void order_streams(const nb::str& device, uintptr_t first, uintptr_t second) {
+  const DeviceIndex index = index_of(device);
+  check(without_gil(
+      [&] { return detail::order_streams(index, to_stream(first), to_stream(second)); }));
+}
 
 void wait_for_stream(const nb::str& device, uintptr_t handle) {
   CUstream stream = to_stream(handle).handle();
-  wait_until(context_of(device), "a blocking copy", [&](const Driver& cu) {
-    const CUresult result = outside_capture(cu, stream);
-    return result == CUDA_SUCCESS ? cu.stream_query(stream) : result;
+  CUcontext context = context_of(device, handle);
+  CUresult result = CUDA_SUCCESS;
+  wait_until([&] {
+    const ContextScope scope(context);
+    result = outside_capture(driver(), stream);
+    result = result == CUDA_SUCCESS ? driver().stream_query(stream) : result;
+    return result != CUDA_ERROR_NOT_READY;
   });
+  check_driver(result, "a blocking copy");
 }
 
 void synchronize(const nb::str& device, uintptr_t stream) {
   const auto wait = [&](const Driver& cu) {
     return cu.stream_synchronize(to_stream(stream).handle());
   };
-  check_driver(call_in(context_of(device), wait), "a blocking copy");
+  check_driver(call_in(context_of(device, stream), wait), "a blocking copy");
 }
 
 // None for a capturing stream, which must not be asked.
 nb::object stream_id(const nb::str& device, uintptr_t handle) {
   CUstream stream = to_stream(handle).handle();
   unsigned long long id = 0;
-  const CUresult result = call_in(context_of(device), [&](const Driver& cu) {
+  const CUresult result = call_in(context_of(device, handle), [&](const Driver& cu) {
     const CUresult state = outside_capture(cu, stream);
     return state == CUDA_SUCCESS ? cu.stream_get_id(stream, &id) : state;
   });
@@ -157,6 +164,7 @@ void bind_streams(nb::module_& module) {
       .def("is_done", &Event::is_done)
       .def("wait", &Event::wait)
       .def("precede", &Event::precede);
+  module.def("order_streams", order_streams);
   module.def("wait_for_stream", wait_for_stream);
   module.def("synchronize", synchronize);
   module.def("stream_id", stream_id);
