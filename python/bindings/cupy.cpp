@@ -155,9 +155,12 @@ nb::object allocate(const std::shared_ptr<const Cupy>& cupy, size_t size) {
 
 void bind_cupy(nb::module_& module) {
   nb::class_<Block>(module, "CupyBlock").def("declare_use", &Block::declare_use);
-  module.def("announce_capture", [](DeviceIndex index, bool begins) {
-    return without_gil([&] { return detail::announce_capture(index, begins); }) == Error::Ok;
+  module.def("announce_capture", [](DeviceIndex index) {
+    // A device that cannot start has no frees to fence.
+    (void)without_gil([&] { return detail::prepare_for_capture(index); });
+    detail::announce_capture(true);
   });
+  module.def("withdraw_capture", [] { detail::announce_capture(false); });
   module.def("cupy_allocator",
              [](nb::handle cuda, nb::object out_of_memory, uintptr_t null_stream) {
                const auto cupy = std::make_shared<const Cupy>(

@@ -22,11 +22,8 @@ _under_way: dict[Hashable, Callable[[], object]] = {}
 
 def _begin(key: Hashable, index: int, owner: object, begin: Callable[[], Any]) -> Any:
     """`owner` is an object whose end is the capture's end too, or None."""
-    if index == _CURRENT_DEVICE:
-        index = int(_core.resolve_device("cuda").partition(":")[2])
-    if not _core.announce_capture(index, True):
-        return begin()
-    end: Callable[[], object] = functools.partial(_core.announce_capture, index, False)
+    _core.announce_capture(index)
+    end = _core.withdraw_capture
     try:
         result = begin()
     except BaseException:
@@ -95,7 +92,7 @@ def _watch_torch() -> None:
         # Millpond's allocator sees its captures for itself, those begun from C++ too.
         if torch.cuda.get_allocator_backend() == "millpond":
             return call()
-        return _begin(("graph", id(graph)), torch.cuda.current_device(), graph, call)
+        return _begin(("graph", id(graph)), _CURRENT_DEVICE, graph, call)
 
     if torch.version.cuda is not None:
         graphs = torch.cuda.CUDAGraph

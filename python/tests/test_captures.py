@@ -51,7 +51,7 @@ class Graph:
         end(self.stream)
 
 version = space(cuda="13.0")
-cuda = space(CUDAGraph=Graph, current_device=lambda: 0, get_allocator_backend=lambda: "native")
+cuda = space(CUDAGraph=Graph, get_allocator_backend=lambda: "native")
 """,
 }
 

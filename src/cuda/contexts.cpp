@@ -66,8 +66,12 @@ Result<Context> classify(CUcontext handle) {
 
 Result<Context> current_context(CUcontext own) noexcept {
   CUcontext handle = nullptr;
-  MILLPOND_TRY(check(driver().ctx_get_current(&handle), "cuCtxGetCurrent"));
-  if (handle == nullptr) {
+  const CUresult result = driver().ctx_get_current(&handle);
+  // A free may come from a host function, or after the driver has shut down.
+  if (result != CUDA_ERROR_NOT_PERMITTED && result != CUDA_ERROR_DEINITIALIZED) {
+    MILLPOND_TRY(check(result, "cuCtxGetCurrent"));
+  }
+  if (result != CUDA_SUCCESS || handle == nullptr) {
     return Context{};
   }
   return handle == own ? as_primary(own) : classify(handle);

@@ -1,5 +1,7 @@
 #include "cuda/device_fences.h"
 
+#include <algorithm>
+
 #include "cuda/contexts.h"
 
 namespace millpond::cuda {
@@ -117,7 +119,23 @@ Error DeviceFences::record(EventHandle event, CUstream stream, Domain domain) {
   });
 }
 
+// The announcements' mutex is held.
+template <typename Body>
+Error DeviceFences::unless_capturing(Body body) {
+  const std::lock_guard guard(mutex_);
+  return finds_capture()
+             ? fail(Error::InvalidState, "a device-wide fence is not possible during capture")
+             : body();
+}
+
+Error DeviceFences::cover_peer(pool::Fences& peer) {
+  const std::lock_guard guard(pool::announcements.mutex);
+  peers_.insert(&static_cast<DeviceFences&>(peer));
+  return Error::Ok;
+}
+
 Error DeviceFences::cover(const Context& created) {
+  const std::lock_guard all(pool::announcements.mutex);
   const std::lock_guard guard(mutex_);
   if (finds_capture() || legacy_stream_shows_capture()) {
     return fail(Error::InvalidState,
@@ -133,11 +151,12 @@ Error DeviceFences::cover_calling_context() {
 }
 
 Error DeviceFences::record_device(EventHandle event) {
-  const std::lock_guard guard(mutex_);
-  if (finds_capture()) {
-    return fail(Error::InvalidState, "a device-wide fence is not possible during capture");
+  const std::lock_guard guard(pool::announcements.mutex);
+  for (DeviceFences* peer : peers_) {
+    MILLPOND_TRY(peer->unless_capturing([&] { return relay_.follow(peer->context_); }));
   }
-  return check(cu_.ctx_record_event(context_, as_event(event)), "cuCtxRecordEvent");
+  return unless_capturing(
+      [&] { return check(cu_.ctx_record_event(context_, as_event(event)), "cuCtxRecordEvent"); });
 }
 
 bool DeviceFences::is_done(EventHandle event) {
@@ -204,8 +223,12 @@ void DeviceFences::announce_captures(int change) {
 }
 
 bool DeviceFences::knows_of_capture() {
-  const std::lock_guard guard(mutex_);
-  return finds_capture();
+  const auto finds_one = [](DeviceFences* device) {
+    const std::lock_guard guard(device->mutex_);
+    return device->finds_capture();
+  };
+  const std::lock_guard guard(pool::announcements.mutex);
+  return finds_one(this) || std::any_of(peers_.begin(), peers_.end(), finds_one);
 }
 
 void DeviceFences::forget_ended_captures() {
@@ -214,7 +237,7 @@ void DeviceFences::forget_ended_captures() {
 
 bool DeviceFences::finds_capture() {
   forget_ended_captures();
-  if (!watches_.empty() || announced_ != 0) {
+  if (!watches_.empty() || has_announced_capture()) {
     return true;
   }
   // The legacy stream shows the capture of any blocking stream, whether it used the pool or not.

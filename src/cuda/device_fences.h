@@ -1,11 +1,13 @@
 #pragma once
 
 #include <mutex>
+#include <set>
 #include <vector>
 
 #include "cuda/capture.h"
 #include "cuda/driver.h"
 #include "cuda/relay.h"
+#include "pool/announcements.h"
 #include "pool/fences.h"
 
 namespace millpond::cuda {
@@ -33,6 +35,7 @@ class DeviceFences final : public pool::Fences {
   Error record(pool::EventHandle event, CUstream stream, pool::Domain domain) override;
   Error record_device(pool::EventHandle event) override;
   Error cover_calling_context() override;
+  Error cover_peer(pool::Fences& peer) override;
   bool is_done(pool::EventHandle event) override;
   Error wait_on_host(pool::EventHandle event) override;
   Error wait_on_stream(CUstream stream, pool::EventHandle event) override;
@@ -43,12 +46,16 @@ class DeviceFences final : public pool::Fences {
   Result<std::shared_ptr<pool::CaptureWatch>> watch_capture(CUstream stream) override;
   Result<bool> advance(CUstream stream, pool::CapturePosition& position) override;
   void announce_captures(int change) override;
-  [[nodiscard]] bool has_announced_capture() const override { return announced_ != 0; }
+  [[nodiscard]] bool has_announced_capture() const override {
+    return announced_ != 0 || pool::announcements.count != 0;
+  }
   bool knows_of_capture() override;
 
  private:
   void forget_ended_captures();
   bool finds_capture();
+  template <typename Body>
+  Error unless_capturing(Body body);
   Error cover(const Context& created);
   Error ask_driver(CUstream stream, bool with_id, pool::StreamState& state) const;
   Error inspect_default(CUstream stream, bool with_id, pool::StreamState& state) const;
@@ -64,6 +71,8 @@ class DeviceFences final : public pool::Fences {
   std::atomic<int> announced_{0};
   /// The captures not yet seen to end.
   std::vector<std::shared_ptr<GraphWatch>> watches_;
+  /// Guarded by the announcements' mutex.
+  std::set<DeviceFences*> peers_;
 };
 
 }  // namespace millpond::cuda

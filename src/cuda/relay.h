@@ -6,7 +6,7 @@
 
 namespace millpond::cuda {
 
-/// A stream of a primary context that waits for the work of contexts from cuCtxCreate. The primary
+/// A stream of a primary context that waits for the work of other contexts. The primary
 /// context's events then cover that work, and stay good when the other context is destroyed.
 /// Thread-safe.
 class Relay {

@@ -83,6 +83,8 @@ class Fences {
   virtual Error record_device(EventHandle event) = 0;
   /// Makes later device-wide events cover the work so far of the calling thread's context too.
   virtual Error cover_calling_context() { return Error::Ok; }
+  /// Makes all later ones cover another device of the same type, and heed its captures.
+  virtual Error cover_peer(Fences& /*peer*/) { return Error::NotSupported; }
   /// False also when the query fails.
   virtual bool is_done(EventHandle event) = 0;
   virtual Error wait_on_host(EventHandle event) = 0;

@@ -220,9 +220,11 @@ Result<Address> MissPath::behind_streams(Request& request, PoolLock& lock) {
   for (Lender& lender : lenders) {
     lender.enough = placer_.would_fit_with(request, *lender.lane);
   }
-  // A wait for the quarantine is a wait for every stream, so one stream's memory comes first.
+  // A wait for the quarantine or a framework is one for every stream, so one stream's memory comes
+  // first.
   const auto rank = [&](const Lender& lender) {
-    return std::tuple(lender.lane != &state_.lanes.quarantine(), lender.enough, lender.bytes);
+    return std::tuple(lender.lane != &state_.lanes.quarantine() && !lender.lane->of_framework,
+                      lender.enough, lender.bytes);
   };
   std::sort(lenders.begin(), lenders.end(),
             [&](const Lender& a, const Lender& b) { return rank(a) > rank(b); });

@@ -57,6 +57,8 @@ class Pool {
   }
   /// Null unless the stream's own lane has room.
   void* reuse(size_t size, size_t alignment, const FrameworkStream& stream) noexcept;
+  /// Records a device-wide event for the frees that wait for one, in every tag too.
+  Error fence_frees() noexcept;
   Error declare_use(void* pointer, StreamHandle stream) noexcept;
 
   /// The lane stays valid until `unbind`.
@@ -152,6 +154,9 @@ class Pool {
                                 const StreamState* named = nullptr) noexcept;
   Result<Address> serve(size_t size, size_t alignment, StreamHandle stream,
                         const StreamState* named);
+  Result<Address> serve_stream(size_t size, size_t alignment, StreamHandle stream);
+  Result<Address> serve_framework(size_t size, size_t alignment, StreamHandle stream,
+                                  const StreamState& named);
   Result<LaneVisit> visit(StreamHandle stream, const StreamState& seen);
   bool handler_wants_retry(size_t size, uint32_t retries, PoolLock& lock);
   Result<void*> allocate_tagged(size_t size, size_t alignment, StreamHandle stream,

@@ -70,18 +70,23 @@ Result<LaneVisit> Pool::visit(StreamHandle stream, const StreamState& seen) {
 
 Result<Address> Pool::serve(size_t size, size_t alignment, StreamHandle stream,
                             const StreamState* named) {
-  Request request{.size = size, .alignment = alignment, .lane = &state_.lanes.shared()};
-  if (stream == nullptr) {
-    PoolLock lock(state_.mutex);
-    if (state_.quarantine_is_crowded.exchange(false, std::memory_order_relaxed)) {
-      reclaimer_.fence_device();
-      reclaimer_.refresh();
-    }
-    return miss_path_.serve(request, lock);
+  if (stream != nullptr) {
+    return named != nullptr ? serve_framework(size, alignment, stream, *named)
+                            : serve_stream(size, alignment, stream);
   }
+  Request request{.size = size, .alignment = alignment, .lane = &state_.lanes.shared()};
+  PoolLock lock(state_.mutex);
+  if (state_.quarantine_is_crowded.exchange(false, std::memory_order_relaxed)) {
+    reclaimer_.fence_device();
+    reclaimer_.refresh();
+  }
+  return miss_path_.serve(request, lock);
+}
 
-  StreamState seen = named != nullptr ? *named : StreamState{};
-  MILLPOND_TRY(named != nullptr ? Error::Ok : state_.fences.inspect(stream, true, seen));
+Result<Address> Pool::serve_stream(size_t size, size_t alignment, StreamHandle stream) {
+  Request request{.size = size, .alignment = alignment};
+  StreamState seen;
+  MILLPOND_TRY(state_.fences.inspect(stream, true, seen));
   if (seen.doomed) {
     return fail(Error::InvalidState, "the stream's capture has already failed; end it first");
   }
@@ -96,8 +101,7 @@ Result<Address> Pool::serve(size_t size, size_t alignment, StreamHandle stream,
   const Result<LaneVisit> lane = visit(stream, seen);
   MILLPOND_TRY(lane.error());
   request.lane = &**lane;
-  // A wait on the stream would not do: one name of a framework's may stand for several.
-  request.stream = seen.of_framework ? nullptr : stream;
+  request.stream = stream;
   PoolLock lock(state_.mutex);
   return miss_path_.serve(request, lock);
 }

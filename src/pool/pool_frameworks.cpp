@@ -37,8 +37,30 @@ Result<void*> Pool::take(size_t size, size_t alignment, const FrameworkStream& s
   if (const Address address = try_allocate(size, alignment, stream); address != 0) [[likely]] {
     return to_pointer(address);
   }
-  MILLPOND_TRY(state_.fences.require_health());
-  const Result<Domain> domain = state_.fences.domain_of(stream.handle);
+  const StreamState named = state_of(stream);
+  return allocate_slowly(size, alignment, stream.handle, stream.capturing ? nullptr : &named);
+}
+
+Result<Address> Pool::serve_framework(size_t size, size_t alignment, StreamHandle stream,
+                                      const StreamState& named) {
+  const Result<LaneVisit> lane = visit(stream, named);
+  MILLPOND_TRY(lane.error());
+  // It has no stream, so that the host does any waiting: one name may stand for several streams.
+  Request request{.size = size, .alignment = alignment, .lane = &**lane};
+  // A tag's hits come this way too, and must not reach the driver.
+  if (state_.options.tag != nullptr && alignment <= kCell) {
+    const PoolLock lock(state_.mutex);
+    MILLPOND_TRY(state_.require_awake());
+    const std::lock_guard guard(request.lane->lock);
+    if (const Address address = request.lane->allocate(size); address != 0) {
+      return address;
+    }
+  }
+  // A framework, too, looks for a capture that it was not told of before it calls cudaMalloc.
+  if (*state_.fences.is_capturing(stream)) {
+    return serve_stream(size, alignment, stream);
+  }
+  const Result<Domain> domain = state_.fences.domain_of(stream);
   MILLPOND_TRY(domain.error());
   if (*domain != nullptr) {
     return fail(Error::NotSupported,
@@ -46,8 +68,17 @@ Result<void*> Pool::take(size_t size, size_t alignment, const FrameworkStream& s
                 "cannot tell when a dropped array is idle; use the device's primary context (with "
                 "PyCUDA, import pycuda.autoprimaryctx in place of pycuda.autoinit)");
   }
-  const StreamState named = state_of(stream);
-  return allocate_slowly(size, alignment, stream.handle, stream.capturing ? nullptr : &named);
+  PoolLock lock(state_.mutex);
+  return miss_path_.serve(request, lock);
+}
+
+Error Pool::fence_frees() noexcept {
+  return locked([&](PoolLock&) {
+    for (Pool* pool = this; pool != nullptr; pool = pool->next_.load()) {
+      pool->reclaimer_.fence_device();
+    }
+    return Error::Ok;
+  });
 }
 
 Error Pool::put(void* pointer, const FrameworkStream& stream, bool may_be_capturing) noexcept {

@@ -63,7 +63,9 @@ Result<void*> Pool::allocate_tagged(size_t size, size_t alignment, StreamHandle 
     const Result<Pool*> pool = pool_for_this_thread();
     if (pool.ok() && size <= kMaxBlock &&
         size > excess((*pool)->state_.reserved.bytes(), (*pool)->live_bytes())) {
-      give_way(size, stream == nullptr || named != nullptr, lock);
+      const bool may_fence =
+          stream == nullptr || (named != nullptr && !*state_.fences.is_capturing(stream));
+      give_way(size, may_fence, lock);
     }
     return pool;
   });

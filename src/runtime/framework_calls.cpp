@@ -1,5 +1,6 @@
 #include <millpond/detail/framework_calls.h>
 
+#include "pool/announcements.h"
 #include "runtime/built_in.h"
 
 namespace millpond::detail {
@@ -58,12 +59,21 @@ Error declare_use(void* ptr, int index, Stream stream) noexcept {
   return with_gpu(index, [&](pool::Pool& pool) { return pool.declare_use(ptr, stream.handle()); });
 }
 
-Error announce_capture(int index, bool begins) noexcept {
-  return with_gpu(index, [&](pool::Pool& pool) {
-    MILLPOND_TRY(pool.fences().require_health());
-    pool.fences().announce_captures(begins ? 1 : -1);
-    return Error::Ok;
+Error cover_peer(int index, int peer) noexcept {
+  return with_gpu(index, [&](pool::Pool& own) {
+    return with_gpu(peer, [&](pool::Pool& other) {
+      return catch_host_exhaustion([&] { return own.fences().cover_peer(other.fences()); });
+    });
   });
+}
+
+Error prepare_for_capture(int index) noexcept {
+  return with_gpu(index, [](pool::Pool& pool) { return pool.fence_frees(); });
+}
+
+void announce_capture(bool begins) noexcept {
+  const std::lock_guard guard(pool::announcements.mutex);
+  pool::announcements.count += begins ? 1 : -1;
 }
 
 bool is_capture_announced(int index) noexcept {

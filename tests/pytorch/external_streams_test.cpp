@@ -24,6 +24,18 @@ TEST_F(PyTorchExternal, APrivatePoolsHolesDoNotPassWithAHandle) {
   }
 }
 
+TEST_F(PyTorchExternal, ABlockThatOutlivesItsStreamPassesOnOnlyAfterItsReaders) {
+  const PoolScope scope;
+  std::optional<OwnedStream> stream(std::in_place);
+  std::optional<Tensor> survivor(std::in_place, as_external(*stream), 8 * kMiB);
+  synchronize();
+  replace(stream);
+  const Tensor miss(as_external(*stream), 8 * kMiB);
+  survivor->touch(second_, false);
+  survivor.reset();
+  scribble(as_external(*stream), 8 * kMiB);
+}
+
 TEST_F(PyTorchExternal, ShortLivedStreamsDoNotGrowAPrivatePool) {
   const PoolScope scope;
   for (int count = 0; count < 100; ++count) {

@@ -1,6 +1,7 @@
 #include "fixture.h"
 
 #include <cstdlib>
+#include <thread>
 
 #include "install.h"
 
@@ -39,7 +40,15 @@ void synchronize() {
 }
 
 void order(CUDAStream first, CUDAStream second) {
+  const CUDAStreamGuard in_its_context(first);
   backend().order(first.stream(), second.stream());
+}
+
+void on_another_thread(const std::function<void()>& work) {
+  std::thread([&] {
+    backend().enter_thread();
+    work();
+  }).join();
 }
 
 CUDAStream as_external(Stream stream) {

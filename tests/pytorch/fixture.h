@@ -38,6 +38,9 @@ void synchronize();
 /// Puts later work on `second` after the work now on `first`.
 void order(CUDAStream first, CUDAStream second);
 
+/// Runs `work` on a new thread, and waits for it.
+void on_another_thread(const std::function<void()>& work);
+
 CUDAStream as_external(Stream stream);
 bool is_capturing(cudaStream_t stream);
 

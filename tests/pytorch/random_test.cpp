@@ -96,14 +96,7 @@ class RandomProgram {
       const CUDAStreamGuard guard(current);
       live_.pop_back();
     };
-    if (pick(8) != 0) {
-      free();
-      return;
-    }
-    std::thread([&] {
-      backend().enter_thread();
-      free();
-    }).join();
+    pick(8) != 0 ? free() : on_another_thread(free);
   }
 
   // Another library, on any stream or on none, that waits for nothing.

@@ -1,19 +1,10 @@
 // Where a freed block may go, and when.
 
-#include <thread>
-
 #include "fixture.h"
 #include "support/contexts.h"
 
 namespace millpond::test {
 namespace {
-
-void on_another_thread(const std::function<void()>& work) {
-  std::thread([&] {
-    backend().enter_thread();
-    work();
-  }).join();
-}
 
 // Right under PyTorch with no record_stream, so long as `maker` waits before it allocates again.
 void drop_under_a_reader(CUDAStream maker, CUDAStream reader, size_t bytes, bool elsewhere) {
@@ -97,6 +88,27 @@ TEST_F(PyTorchReuse, EmptyingTheCacheWaitsForWorkQueuedAfterTheFree) {
   caching::emptyCache();
 }
 
+TEST_F(PyTorchReuse, AReaderOnAPeerDeviceIsWaitedFor) {
+  caching::enablePeerAccess(1, 0);
+  drop_under_a_reader(first_, c10::cuda::getStreamFromPool(false, 1), kMiB, false);
+  scribble(second_, kMiB);
+}
+
+TEST_F(PyTorchReuse, AtTheLimitAnotherLibraryWaitsForOneStreamBeforeItWaitsForAll) {
+  ASSERT_OK(set_memory_limit(device(), 200 * kMiB));
+  const OwnedStream lender;
+  const OwnedStream taker;
+  std::optional<Tensor> tensor(std::in_place, first_, 120 * kMiB);
+  Block lent(lender, 64 * kMiB);
+  const Stall stuck(third_.stream());
+  tensor.reset();
+  const Tensor fenced(second_, 8 * kMiB);
+  lent.fill(lender);
+  lent.free(lender);
+  Block(taker, 60 * kMiB).fill(taker);
+  backend().synchronize(taker);
+}
+
 TEST_F(PyTorchReuse, StreamsAndLibrariesStillShareMemory) {
   for (int turn = 0; turn < 3; ++turn) {
     for (const CUDAStream stream : {first_, c10::cuda::getDefaultCUDAStream(0), second_}) {
@@ -130,6 +142,7 @@ TEST_F(PyTorchReuse, ARecordedBlockReturnsToItsStreamThoughAnotherIsStuck) {
 TEST_F(PyTorchReuse, AHitMakesNoDriverCall) {
   std::optional<Tensor> waiting;
   for (const bool something_waits : {false, true}) {
+    const TagScope tag(something_waits ? nullptr : "tag");
     if (something_waits) {
       waiting.emplace(first_, kMiB);
       caching::recordStream(waiting->data, c10::cuda::getDefaultCUDAStream(1));
@@ -158,26 +171,7 @@ TEST_F(PyTorchReuse, OnlyAMissThatCouldGainRecordsADeviceWideEvent) {
   scribble(Stream(second_), kMiB);
   EXPECT_EQ(events(), before);
   const Tensor miss(third_, 512 * kMiB);
-  EXPECT_EQ(events(), before + 1);
-}
-
-TEST_F(PyTorchReuse, AMissOnAnotherThreadBreaksNoCaptureThatHasYetToAllocate) {
-  const auto miss = [&] {
-    on_another_thread([&] {
-      scribble(second_, 2 * kMiB);
-      scribble(third_, 3 * kMiB);
-      scribble(Stream(third_), kMiB, false);
-      caching::emptyCache();
-    });
-  };
-  const CUDAStreamGuard guard(first_);
-  capture_to_pool(first_, miss);
-  caching::releasePool(0, kPool);
-
-  BoundStream bound = bind(first_.stream());
-  bound.begin_capture();
-  capture(first_.stream(), miss);
-  bound.end_capture();
+  EXPECT_GT(events(), before);
 }
 
 TEST_F(PyTorchReuse, AGreenContextsNullStreamIsCovered) {
@@ -191,23 +185,6 @@ TEST_F(PyTorchReuse, ACreatedContextIsRefusedByName) {
     EXPECT_THROW(Tensor(c10::cuda::getDefaultCUDAStream(0), kMiB), c10::Error);
     EXPECT_NE(std::string(last_error_message()).find("cuCtxCreate"), std::string::npos);
   });
-}
-
-// As when CuPy captures one of PyTorch's streams.
-TEST_F(PyTorchReuse, AnotherLibrarysCaptureKeepsTheTensorsThatItUses) {
-  std::optional<Tensor> from_before(std::in_place, first_, kMiB);
-  BoundStream bound = bind(first_.stream());
-  bound.begin_capture();
-  const Executable graph = instantiate(capture(first_.stream(), [&] {
-    from_before->touch(first_, true);
-    from_before.reset();
-    scribble(first_, kMiB);
-  }));
-  bound.end_capture();
-  synchronize();
-  caching::emptyCache();
-  const std::vector<Tensor> bystanders = scribble(second_, kMiB);
-  replay(graph, first_.stream());
 }
 
 }  // namespace

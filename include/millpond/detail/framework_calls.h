@@ -55,9 +55,17 @@ MILLPOND_API Error deallocate_for(const FrameworkStream& stream, int index, void
 /// As `DeviceAllocator::declare_use`.
 MILLPOND_API Error declare_use(void* ptr, int index, Stream stream) noexcept;
 
-/// Call before a capture begins on any stream of the device, and again after it has ended. No
-/// device-wide event is recorded in between. Does not wait for the device.
-MILLPOND_API Error announce_capture(int index, bool begins) noexcept;
+/// Makes the device's later device-wide events cover the work of `peer` too, whose kernels may read
+/// its blocks. Does not block; legal during capture.
+MILLPOND_API Error cover_peer(int index, int peer) noexcept;
+
+/// Records the device-wide event that misses cannot during a capture, so that they can use what has
+/// been freed so far. Call it just before announcing one. Does not block.
+MILLPOND_API Error prepare_for_capture(int index) noexcept;
+
+/// Call before a capture begins, and again after it has ended. No device-wide event is recorded in
+/// between, on any device. Makes no driver call.
+MILLPOND_API void announce_capture(bool begins) noexcept;
 
 /// Makes no driver call.
 MILLPOND_API bool is_capture_announced(int index) noexcept;

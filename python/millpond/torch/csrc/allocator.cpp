@@ -85,6 +85,7 @@ class Allocator final : public CUDAAllocator {
     if (checked(device_info(checked_device(owner))).virtual_memory) {
       check(enable_peer_access(cuda_device(owner), checked_device(peer)));
     }
+    check(detail::cover_peer(owner, peer));
     // For all other memory.
     const c10::cuda::CUDAGuard guard(peer);
     const cudaError_t status = cudaDeviceEnablePeerAccess(owner, 0);

@@ -11,7 +11,7 @@ Captures::Position Captures::find(c10::DeviceIndex device, c10::MempoolId_t pool
 }
 
 Captures::Position Captures::forget(Position capture) {
-  streams_.end_capture(capture->stream.device_index());
+  streams_.end_capture();
   any_ = captures_.size() > 1;
   ++era_;
   return captures_.erase(capture);

@@ -29,18 +29,18 @@ bool ExternalStreams::inherit(c10::DeviceIndex device, const Segments::Owner& he
   }
   auto found = inheritances_.find(heir.handle);
   if (found == inheritances_.end()) {
-    std::set<Segments::Owner> from = segments.predecessors_of(heir);
+    std::vector<Segments::Piece> left = segments.left_behind_for(heir);
     const Result<detail::Fence> fence =
-        from.empty() ? Error::NotFound : detail::fence_device(device);
+        left.empty() ? Error::NotFound : detail::fence_device(device);
     if (!fence.ok()) {
       return false;
     }
-    found = inheritances_.emplace(heir.handle, Inheritance{std::move(from), *fence}).first;
+    found = inheritances_.emplace(heir.handle, Inheritance{std::move(left), *fence}).first;
   }
   if (!checked(has_passed(found->second.fence))) {
     return false;
   }
-  segments.pass_on(found->second.from, heir);
+  segments.pass_on(found->second.segments, heir);
   inheritances_.erase(found);
   return true;
 }

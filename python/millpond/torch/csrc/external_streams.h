@@ -3,7 +3,7 @@
 #include <millpond/detail/order_calls.h>
 
 #include <map>
-#include <set>
+#include <vector>
 
 #include "block.h"
 #include "segments.h"
@@ -22,13 +22,13 @@ class ExternalStreams {
   /// that the block must not be reused in this capture.
   bool follow_to_free(const Block& block);
 
-  /// For a miss. Gives `heir` the segments of the earlier streams with its handle, once their work
-  /// has ended. False if it got none. Does not block.
+  /// For a miss. Gives `heir` the empty segments of the earlier streams with its handle, once the
+  /// device has passed their frees. False if it got none. Does not block.
   bool inherit(c10::DeviceIndex device, const Segments::Owner& heir, Segments& segments);
 
  private:
   struct Inheritance {
-    std::set<Segments::Owner> from;
+    std::vector<Segments::Piece> segments;
     detail::Fence fence;
   };
 

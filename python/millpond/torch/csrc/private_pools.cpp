@@ -10,10 +10,20 @@ namespace {
 
 constexpr size_t kSegmentUnit = size_t{2} << 20;
 
-Result<void*> new_segment(const PrivatePool& pool, size_t size) {
-  // With no stream, as a graph may replay on any. That is safe in a capture that was announced.
+// With no stream, as a graph may replay on any. Such a call is safe only in an announced capture.
+Result<void*> take_from_millpond(const Block& block, size_t size) {
+  if (!is_capturing(block.stream)) {
+    return pool_allocator().allocate(size, block.device(), kAlignment);
+  }
+  detail::announce_capture(true);
+  const Result<void*> start = pool_allocator().allocate(size, block.device(), kAlignment);
+  detail::announce_capture(false);
+  return start;
+}
+
+Result<void*> new_segment(const PrivatePool& pool, const Block& block, size_t size) {
   if (pool.source == nullptr) {
-    return pool_allocator().allocate(size, pool.device, kAlignment);
+    return take_from_millpond(block, size);
   }
   const c10::cuda::CUDAStreamCaptureModeGuard relaxed(cudaStreamCaptureModeRelaxed);
   void* start = pool.source->raw_alloc(size);
@@ -203,7 +213,7 @@ Error PrivatePools::allocate(Block& block) {
     shed_if_unused(pool, lock);
   });
   const size_t size = round_up(block.size(), kSegmentUnit);
-  const Result<void*> start = new_segment(pool, size);
+  const Result<void*> start = new_segment(pool, block, size);
   if (start.ok()) {
     lock.lock();
     pool.segments.add_segment(static_cast<char*>(*start), size, kind);

@@ -65,26 +65,30 @@ void Segments::give_back(char* block) {
   holes_.insert(as_hole(piece));
 }
 
-std::set<Segments::Owner> Segments::predecessors_of(const Owner& owner) const {
-  std::set<Owner> found;
-  for (const auto& [start, piece] : pieces_) {
-    const Owner& other = piece.kind.stream;
-    if (other.handle == owner.handle && other.id != 0 && other != owner && !other.captured) {
-      found.insert(other);
+bool Segments::is_empty_segment(Pieces::const_iterator piece) const {
+  return !piece->second.taken && !continues_segment(piece) && !continues_segment(std::next(piece));
+}
+
+std::vector<Segments::Piece> Segments::left_behind_for(const Owner& owner) const {
+  std::vector<Piece> found;
+  for (auto piece = pieces_.begin(); piece != pieces_.end(); ++piece) {
+    const Owner& other = piece->second.kind.stream;
+    if (other.handle == owner.handle && other.id != 0 && other != owner && !other.captured &&
+        is_empty_segment(piece)) {
+      found.push_back(piece->second);
     }
   }
   return found;
 }
 
-void Segments::pass_on(const std::set<Owner>& owners, const Owner& heir) {
-  for (auto piece = pieces_.begin(); piece != pieces_.end(); ++piece) {
-    if (owners.contains(piece->second.kind.stream)) {
+void Segments::pass_on(const std::vector<Piece>& segments, const Owner& heir) {
+  for (const Piece& segment : segments) {
+    const auto piece = pieces_.find(segment.segment);
+    if (piece != pieces_.end() && piece->second.kind == segment.kind && is_empty_segment(piece)) {
       auto hole = holes_.extract(as_hole(piece));
       piece->second.kind.stream = heir;
-      if (!hole.empty()) {
-        hole.value() = as_hole(piece);
-        holes_.insert(std::move(hole));
-      }
+      hole.value() = as_hole(piece);
+      holes_.insert(std::move(hole));
     }
   }
 }
@@ -93,7 +97,7 @@ std::vector<Segments::Piece> Segments::remove_empty_segments() {
   std::vector<Piece> removed;
   for (auto hole = holes_.begin(); hole != holes_.end();) {
     const auto piece = pieces_.find(std::get<char*>(*hole));
-    if (continues_segment(piece) || continues_segment(std::next(piece))) {
+    if (!is_empty_segment(piece)) {
       ++hole;
       continue;
     }

@@ -57,11 +57,11 @@ class Segments {
   /// Forgets the segments that hold no block, and returns them.
   std::vector<Piece> remove_empty_segments();
 
-  /// The streams that had the handle of `owner` before it, outside capture, and have segments.
-  [[nodiscard]] std::set<Owner> predecessors_of(const Owner& owner) const;
+  /// The empty segments of the streams that had the handle of `owner` before it, outside capture.
+  [[nodiscard]] std::vector<Piece> left_behind_for(const Owner& owner) const;
 
-  /// Gives `heir` the segments of those streams.
-  void pass_on(const std::set<Owner>& owners, const Owner& heir);
+  /// Gives `heir` those of such segments that are still here.
+  void pass_on(const std::vector<Piece>& segments, const Owner& heir);
 
   /// By address. Together they cover every segment.
   [[nodiscard]] const std::map<char*, Piece>& pieces() const { return pieces_; }
@@ -73,6 +73,7 @@ class Segments {
   static Hole as_hole(Pieces::const_iterator piece);
   void add_hole(char* start, size_t size, const Piece& like);
   [[nodiscard]] bool continues_segment(Pieces::const_iterator piece) const;
+  [[nodiscard]] bool is_empty_segment(Pieces::const_iterator piece) const;
 
   Pieces pieces_;
   std::set<Hole> holes_;

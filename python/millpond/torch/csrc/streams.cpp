@@ -36,7 +36,7 @@ bool wait_for_device(c10::DeviceIndex device) {
 DeviceAllocator& pool_allocator() { return CudaAllocator::instance(); }
 
 const Streams::Known* Streams::find(CUDAStream stream) {
-  const Known* known = state_of(stream.device_index()).first.load(std::memory_order_acquire);
+  const Known* known = first_of(stream.device_index()).load(std::memory_order_acquire);
   while (known != nullptr && known->stream != stream) {
     known = known->next;
   }
@@ -45,7 +45,7 @@ const Streams::Known* Streams::find(CUDAStream stream) {
 
 const Streams::Known& Streams::remember(CUDAStream stream) {
   const std::lock_guard guard(mutex_);
-  std::atomic<Known*>& first = state_of(stream.device_index()).first;
+  std::atomic<Known*>& first = first_of(stream.device_index());
   if (find(stream) == nullptr) {
     first = new Known{stream, name_lasting_stream(Framework::PyTorch, stream.stream()), first};
   }
@@ -67,7 +67,7 @@ CUDAStream Streams::stream_for(cudaStream_t handle, c10::DeviceIndex device) {
       current.stream() == handle) {
     return current;
   }
-  for (const Known* each = state_of(device).first; each != nullptr; each = each->next) {
+  for (const Known* each = first_of(device); each != nullptr; each = each->next) {
     if (each->name.handle == handle) {
       return each->stream;
     }
@@ -88,35 +88,46 @@ bool Streams::declare_other_streams(const Block& block) {
 }
 
 // PyTorch's own captures keep only what is in their private pools.
+bool Streams::is_another_library_capturing(c10::DeviceIndex device) {
+  return detail::is_capture_announced(device) && captures_ == 0;
+}
+
 bool Streams::may_belong_to_a_graph(const Block& block) {
   if (block.stream.id() == 0) {
     return false;
   }
-  return find(block.stream) != nullptr ? detail::is_capture_announced(block.device()) &&
-                                             state_of(block.device()).captures == 0
+  return find(block.stream) != nullptr ? is_another_library_capturing(block.device())
                                        : is_known_to_be_alive(block.stream);
 }
 
 void Streams::deallocate(const Block& block) {
   if (block.other_streams.empty() || declare_other_streams(block)) {
     (void)deallocate_for(block.origin, block.device(), block.data, may_belong_to_a_graph(block));
-  } else {
-    pool_allocator().deallocate(block.data, block.device());
+    return;
   }
+  const auto keep_for_graph = [&](CUDAStream stream) {
+    if (is_known_to_be_alive(stream) && is_capturing(stream)) {
+      check(detail::declare_use(block.data, block.device(), stream.stream()));
+    }
+  };
+  if (captures_ == 0) {
+    keep_for_graph(block.stream);
+    std::for_each(block.other_streams.begin(), block.other_streams.end(), keep_for_graph);
+  }
+  pool_allocator().deallocate(block.data, block.device());
 }
 
 void Streams::begin_capture(c10::DeviceIndex device) {
+  check(detail::prepare_for_capture(device));
   const std::lock_guard guard(mutex_);
-  check(detail::announce_capture(device, true));
-  ++all_captures_;
-  ++state_of(device).captures;
+  detail::announce_capture(true);
+  ++captures_;
 }
 
-void Streams::end_capture(c10::DeviceIndex device) {
+void Streams::end_capture() {
   const std::lock_guard guard(mutex_);
-  (void)detail::announce_capture(device, false);
-  --all_captures_;
-  --state_of(device).captures;
+  detail::announce_capture(false);
+  --captures_;
 }
 
 }  // namespace millpond::torch

@@ -22,13 +22,13 @@ class Streams {
   c10::cuda::CUDAStream stream_for(cudaStream_t handle, c10::DeviceIndex device);
 
   void begin_capture(c10::DeviceIndex device);
-  void end_capture(c10::DeviceIndex device);
+  void end_capture();
 
   /// Runs `body` unless PyTorch is capturing on any device. It begins no capture meanwhile.
   template <typename Body>
   void unless_capturing(Body body) {
     const std::lock_guard guard(mutex_);
-    if (all_captures_ == 0) {
+    if (captures_ == 0) {
       body();
     }
   }
@@ -40,20 +40,20 @@ class Streams {
     /// None is ever removed, so the list is read with no lock.
     Known* next;
   };
-  struct PerDevice {
-    std::atomic<Known*> first{nullptr};
-    std::atomic<int> captures{0};
-  };
 
-  PerDevice& state_of(c10::DeviceIndex device) { return devices_.at(static_cast<size_t>(device)); }
+  std::atomic<Known*>& first_of(c10::DeviceIndex device) {
+    return known_.at(static_cast<size_t>(device));
+  }
   const Known* find(c10::cuda::CUDAStream stream);
   const Known& remember(c10::cuda::CUDAStream stream);
   bool declare_other_streams(const Block& block);
+  bool is_another_library_capturing(c10::DeviceIndex device);
   bool may_belong_to_a_graph(const Block& block);
 
   std::mutex mutex_;
-  int all_captures_ = 0;
-  std::array<PerDevice, C10_COMPILE_TIME_MAX_GPUS> devices_;
+  /// Written under the mutex.
+  std::atomic<int> captures_{0};
+  std::array<std::atomic<Known*>, C10_COMPILE_TIME_MAX_GPUS> known_{};
 };
 
 /// True also if that cannot be told. The stream must be alive.

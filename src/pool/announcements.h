@@ -1,0 +1,19 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+namespace millpond::pool {
+
+/// The captures that frameworks have announced. Any stream of any device may join one, so they
+/// count for the whole process.
+struct Announcements {
+  /// Held to change the count, and from a look at it to a device-wide event. It is taken before the
+  /// lock of any device's fences.
+  std::mutex mutex;
+  std::atomic<int> count{0};
+};
+
+inline constinit Announcements announcements;
+
+}  // namespace millpond::pool
