@@ -5,101 +5,153 @@ the same for all three.
 """
 
 import argparse
+import itertools
 import json
-import multiprocessing
+import math
 import statistics
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import worker
+from worker import ALLOCATORS, MIB, PROGRAMS, Workers, on_all
 
-ALLOCATORS = ["default", "expandable", "millpond"]
-PROGRAMS = ["train", "decode", "serve"]
-WARM_UP_ROUNDS = 3
+WARM_UP_ROUNDS = 6
 GIB = 1 << 30
+MOST_TIME = 1.01
+LIMITED = "serve-limited"
 
-Workers = dict[str, ProcessPoolExecutor]
-
-
-def on_all(workers: Workers, call: Callable[..., Any], *arguments: object) -> dict[str, Any]:
-    """At once, so only for what is not timed."""
-    futures = {name: each.submit(call, *arguments) for name, each in workers.items()}
-    return {name: future.result() for name, future in futures.items()}
+Figures = dict[str, dict[str, Any]]
+"""Of one program, by allocator."""
 
 
-def compare(workers: Workers, program: str, rounds: int) -> dict[str, Any]:
-    digests = on_all(workers, worker.digest, program)
-    on_all(workers, worker.load, program)
-    figures: dict[str, Any] = race(workers, program, rounds)
-    figures["identical"] = len(set(digests.values())) == 1
-    print(f"{program:14} bit-identical in deterministic mode: {figures['identical']}", flush=True)
-    if program == "serve":
-        # Each stream needs memory of its own while both are busy. A limit makes them take turns.
-        on_all(workers, worker.load, program)
-        limit = int(1.08 * figures["millpond"]["peak_allocated_bytes"])
-        workers["millpond"].submit(worker.set_limit, limit).result()
-        figures["limited"] = race(workers, "serve, limited", rounds)
-        workers["millpond"].submit(worker.set_limit, None).result()
-    return figures
+def median_interval(values: list[float]) -> tuple[float, float]:
+    """Holds the true median with 95% confidence, whatever the distribution."""
+    ordered = sorted(values)
+    rank = max(0, math.floor(len(ordered) / 2 - 0.98 * math.sqrt(len(ordered))) - 1)
+    return ordered[rank], ordered[-1 - rank]
 
 
-def race(workers: Workers, title: str, rounds: int) -> dict[str, dict[str, Any]]:
+def race(workers: Workers, rounds: int) -> Figures:
     seconds: dict[str, list[float]] = {name: [] for name in ALLOCATORS}
+    orders = itertools.cycle(itertools.permutations(ALLOCATORS))
     for index in range(WARM_UP_ROUNDS + rounds):
-        for turn in range(len(ALLOCATORS)):
-            name = ALLOCATORS[(index + turn) % len(ALLOCATORS)]
+        for name in next(orders):
             seconds[name].append(workers[name].submit(worker.time_round, 100 + index).result())
 
     figures = {}
     for name, (allocated, reserved) in on_all(workers, worker.peaks).items():
-        ratios = [
-            ours / theirs for ours, theirs in zip(seconds[name], seconds["default"], strict=True)
-        ]
+        ratios = [a / b for a, b in zip(seconds[name], seconds["default"], strict=True)]
         figures[name] = {
             "peak_allocated_bytes": allocated,
             "peak_reserved_bytes": reserved,
             "round_seconds": seconds[name],
             "median_time_ratio": statistics.median(ratios[WARM_UP_ROUNDS:]),
+            "median_interval": median_interval(ratios[WARM_UP_ROUNDS:]),
             "total_time_ratio": sum(seconds[name]) / sum(seconds["default"]),
         }
-        print(
-            f"{title:14} {name:11}"
-            f"  reserved {reserved / GIB:6.2f} GiB = {reserved / allocated:.3f} x allocated"
-            f"  time / default: median {figures[name]['median_time_ratio']:.3f},"
-            f" in all {figures[name]['total_time_ratio']:.3f}",
-            flush=True,
-        )
     return figures
+
+
+def compare(workers: Workers, program: str, rounds: int) -> Figures:
+    # Loads the kernels, whose first launches would otherwise be timed.
+    on_all(workers, worker.run_rounds, program, 1)
+    on_all(workers, worker.load, program)
+    return race(workers, rounds)
+
+
+def compare_limited(workers: Workers, rounds: int) -> Figures:
+    """Each busy stream needs memory of its own. A limit on Millpond alone makes them take turns."""
+    ours = workers["millpond"]
+    allocated, _ = ours.submit(worker.run_rounds, "serve", WARM_UP_ROUNDS + rounds, 100).result()
+    ours.submit(worker.set_limit, int(1.08 * allocated)).result()
+    figures = compare(workers, "serve", rounds)
+    ours.submit(worker.set_limit, None).result()
+    return figures
+
+
+def print_table(
+    title: str, races: dict[str, Figures], names: list[str], cell: Callable[[dict[str, Any]], str]
+) -> None:
+    print(f"\n{title}\n\n| | {' | '.join(names)} |\n|---|{'---|' * len(names)}")
+    for program, figures in races.items():
+        print(f"| {program} | {' | '.join(cell(figures[name]) for name in names)} |")
+
+
+def print_races(races: dict[str, Figures]) -> None:
+    others = ["millpond", "expandable"]
+    print_table(
+        "Time of a round over the default allocator's: the median, and its 95% interval",
+        races,
+        others,
+        lambda each: "{:.3f} ({:.3f} to {:.3f})".format(
+            each["median_time_ratio"], *each["median_interval"]
+        ),
+    )
+    print_table(
+        "Time of all rounds, the first included, over the default allocator's",
+        races,
+        others,
+        lambda each: f"{each['total_time_ratio']:.3f}",
+    )
+    print_table(
+        "Peak reserved, MiB",
+        races,
+        [*others, "default"],
+        lambda each: str(each["peak_reserved_bytes"] // MIB),
+    )
+    print_table(
+        "Peak allocated, MiB",
+        races,
+        ["millpond"],
+        lambda each: str(each["peak_allocated_bytes"] // MIB),
+    )
+    print()
+    for program in filter(races.__contains__, PROGRAMS):
+        ours, theirs = (races[program][name] for name in others)
+        is_fast = ours["median_time_ratio"] <= MOST_TIME
+        is_tight = ours["peak_reserved_bytes"] <= worker.most_reserved(
+            theirs["peak_reserved_bytes"]
+        )
+        print(
+            f"{program}: at most {MOST_TIME} x the default: {'met' if is_fast else 'MISSED'};"
+            f" at most 2% + 16 MiB over expandable segments: {'met' if is_tight else 'MISSED'}"
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = [*PROGRAMS, "batch", "upload"]
+    parts = [*PROGRAMS, LIMITED, "batch", "upload"]
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--rounds", type=int, default=8, help="timed rounds of each program")
+    parser.add_argument("--rounds", type=int, default=60, help="timed rounds of each program")
     parser.add_argument("--json", type=Path, help="also write the figures to this file")
     options = parser.parse_args()
 
-    spawn = multiprocessing.get_context("spawn")
-    workers = {name: ProcessPoolExecutor(1, spawn, worker.start, (name,)) for name in ALLOCATORS}
+    workers = worker.start_all()
     figures: dict[str, Any] = {"conditions": on_all(workers, worker.describe)["default"]}
     print(figures["conditions"], flush=True)
-    for part in options.parts:
-        if part in PROGRAMS:
-            figures[part] = compare(workers, part, options.rounds)
-        elif part == "batch":
-            figures[part] = on_all(workers, worker.largest_batch, 16 * GIB)
-            print(f"largest batch under 16 GiB: {figures[part]}", flush=True)
-        else:
+    for part in sorted(options.parts, key=lambda each: each != "upload"):
+        if part == "upload":
             seconds = workers["millpond"].submit(worker.upload_seconds, 2 * GIB).result()
             figures[part] = {
                 way: 2 * GIB / statistics.median(s) / 1e9 for way, s in seconds.items()
             }
             print(f"2 GiB to the GPU, GB/s: {figures[part]}", flush=True)
-    if options.json:
-        options.json.write_text(json.dumps(figures, indent=1))
+        elif part == "batch":
+            figures[part] = on_all(workers, worker.largest_batch, 16 * GIB)
+            print(f"largest batch under 16 GiB: {figures[part]}", flush=True)
+        else:
+            # After the upload, which needs every core.
+            on_all(workers, worker.keep_to_cores, 4)
+            figures[part] = (
+                compare_limited(workers, options.rounds)
+                if part == LIMITED
+                else compare(workers, part, options.rounds)
+            )
+        if options.json:
+            options.json.write_text(json.dumps(figures, indent=1))
+    if races := {part: figures[part] for part in (*PROGRAMS, LIMITED) if part in figures}:
+        print_races(races)
     for each in workers.values():
         each.shutdown()
 

@@ -1,16 +1,43 @@
 """What one process does under one allocator. An allocator cannot be changed once it has started."""
 
+import contextlib
 import gc
 import hashlib
+import multiprocessing
 import os
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from typing import Any
+
+ALLOCATORS = ["default", "expandable", "millpond"]
+PROGRAMS = ["train", "decode", "graphs", "fsdp", "serve"]
+MIB = 1 << 20
+
+Workers = dict[str, ProcessPoolExecutor]
 
 _state: dict[str, Any] = {}
 
 
-def start(allocator: str) -> None:
+def start_all() -> Workers:
+    # Or each would lay out its dictionaries, and so run, a little differently.
+    os.environ["PYTHONHASHSEED"] = "0"
+    spawn = multiprocessing.get_context("spawn")
+    return {name: ProcessPoolExecutor(1, spawn, _start, (name,)) for name in ALLOCATORS}
+
+
+def on_all(workers: Workers, call: Callable[..., Any], *arguments: object) -> dict[str, Any]:
+    """At once, so only for what is not timed."""
+    futures = {name: each.submit(call, *arguments) for name, each in workers.items()}
+    return {name: future.result() for name, future in futures.items()}
+
+
+def most_reserved(expandable_bytes: int) -> float:
+    """The most that Millpond may reserve for a program."""
+    return 1.02 * expandable_bytes + 16 * MIB
+
+
+def _start(allocator: str) -> None:
     os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
     os.environ["PYTORCH_CUDA_ALLOC_CONF"] = f"expandable_segments:{allocator == 'expandable'}"
     import programs  # noqa: F401
@@ -27,7 +54,15 @@ def describe() -> str:
     return f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}"
 
 
-def _clear() -> None:
+def keep_to_cores(count: int) -> None:
+    """The workers take turns on the same ones, so that none has a faster core than another."""
+    cores = sorted(os.sched_getaffinity(0))[-count:]
+    for thread in os.listdir("/proc/self/task"):
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(int(thread), cores)
+
+
+def clear() -> None:
     import torch
 
     _state.clear()
@@ -52,8 +87,9 @@ def digest(program: str) -> str:
     import programs
     import torch
 
-    torch.use_deterministic_algorithms(True)
+    clear()
     run, hashed = programs.PROGRAMS[program](), hashlib.sha256()
+    torch.use_deterministic_algorithms(True)
     for seed in (1, 2):
         for result in run(seed):
             assert result.isfinite().all(), f"{program} gave a value that is not finite"
@@ -66,7 +102,7 @@ def load(program: str) -> None:
     import programs
     import torch
 
-    _clear()
+    clear()
     _state["run"] = programs.PROGRAMS[program]()
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()
@@ -82,6 +118,16 @@ def time_round(seed: int) -> float:
     return _seconds(lambda: _state["run"](seed))
 
 
+def run_rounds(program: str, rounds: int, first_seed: int = 0) -> tuple[int, int]:
+    """With no timing. Gives the peaks, and then holds no memory."""
+    load(program)
+    for seed in range(first_seed, first_seed + rounds):
+        time_round(seed)
+    figures = peaks()
+    clear()
+    return figures
+
+
 def peaks() -> tuple[int, int]:
     import torch
 
@@ -94,14 +140,14 @@ def largest_batch(cap: int) -> int:
     import torch
 
     def fits(batch: int) -> bool:
-        _clear()
+        clear()
         try:
             programs.train(batch, lengths=(32, 128), steps=6)(1)
         except torch.cuda.OutOfMemoryError:
             return False
         return True
 
-    _clear()
+    clear()
     torch.cuda.set_per_process_memory_fraction(cap / torch.cuda.mem_get_info()[1])
     low, high = 0, 128
     while fits(high):
@@ -110,7 +156,7 @@ def largest_batch(cap: int) -> int:
         middle = (low + high) // 2
         low, high = (middle, high) if fits(middle) else (low, middle)
     torch.cuda.set_per_process_memory_fraction(1.0)
-    _clear()
+    clear()
     return low
 
 
