@@ -68,6 +68,7 @@ def test_a_step_of_distributed_data_parallel_under_torchrun():
 
 
 @pytest.mark.gpu
-def test_what_pytorch_asks_of_an_allocator():
-    cases = sorted(SUITE.glob("*_cases.py"))
-    subprocess.run([*RUN, "-m", "pytest", "-v", "--durations=5", *cases], check=True, timeout=900)
+@pytest.mark.parametrize("cases", sorted(path.name for path in SUITE.glob("*_cases.py")))
+def test_what_pytorch_asks_of_an_allocator(cases):
+    pytest_command = [*RUN, "-m", "pytest", "-v", "-p", "no:cacheprovider", "--durations=5"]
+    subprocess.run([*pytest_command, SUITE / cases], check=True, timeout=900)

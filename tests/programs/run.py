@@ -1,0 +1,73 @@
+"""Runs cases on a GPU, under Millpond and beside it under PyTorch's own allocators.
+
+A case is a function whose name starts with `case_`. It returns whether it holds, and a figure. Each
+run is a process of its own; they start together and then take turns on the GPU. The status is 1 if
+a case fails under Millpond.
+"""
+
+import argparse
+import fcntl
+import json
+import os
+import re
+import runpy
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ALLOCATORS = {
+    "default": ([], {}),
+    "expandable": ([], {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}),
+    "millpond": (["-m", "millpond", "run"], {}),
+}
+
+
+def run_here(file, name, turn):
+    case = runpy.run_path(file)["case_" + name]
+    import torch
+
+    torch.zeros(1, device="cuda")
+    with open(turn) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            holds, figure = case()
+        except Exception as error:
+            holds, figure = False, f"{type(error).__name__}: {error}".splitlines()[0][:160]
+        print("\n" + json.dumps([bool(holds), figure]), flush=True)
+        os._exit(0)
+
+
+def run_apart(file, name, allocator, turn):
+    flags, variables = ALLOCATORS[allocator]
+    command = [sys.executable, *flags, __file__, "--here", file, name, turn]
+    try:
+        done = subprocess.run(
+            command, timeout=180, env={**os.environ, **variables}, capture_output=True, text=True
+        )
+        if done.returncode == 0:
+            holds, figure = json.loads(done.stdout.splitlines()[-1])
+        else:
+            holds, figure = False, f"status {done.returncode}: {done.stderr.strip()[-160:]}"
+    except subprocess.TimeoutExpired:
+        holds, figure = False, "timed out"
+    print(f"{'ok  ' if holds else 'FAIL'} {name:28} {allocator:11} {figure}", flush=True)
+    return holds or allocator != "millpond"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="+", metavar="FILE[:CASE]")
+    parser.add_argument("--allocators", nargs="+", default=list(ALLOCATORS), choices=ALLOCATORS)
+    options, jobs = parser.parse_args(), []
+    for file, _, only in (each.partition(":") for each in options.cases):
+        names = [only] if only else re.findall(r"^def case_(\w+)", Path(file).read_text(), re.M)
+        jobs += [(file, name, allocator) for name in names for allocator in options.allocators]
+    with tempfile.NamedTemporaryFile() as turn, ThreadPoolExecutor(6) as workers:
+        results = list(workers.map(lambda job: run_apart(*job, turn.name), jobs))
+    return 0 if results and all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(run_here(*sys.argv[2:]) if sys.argv[1:2] == ["--here"] else main())
