@@ -18,6 +18,11 @@ constexpr int kMostRounds = 4;
 
 bool is_settled(const Result<Address>& result) { return !result.ok() || *result != 0; }
 
+bool holds_less_than(Lane& lane, size_t size) {
+  const std::lock_guard guard(lane.lock);
+  return lane.heap.bytes() < size;
+}
+
 }  // namespace
 
 Result<Address> MissPath::serve(Request& request, PoolLock& lock) {
@@ -95,7 +100,7 @@ bool MissPath::could_gain_by_a_fence(const Lane& taker) const {
 }
 
 // A device-wide event would break a capture that nobody announced. So it is recorded only for a
-// request that is about to go to the driver, as the framework's own would have gone to cudaMalloc.
+// request that needs more than its stream holds, where the framework would have called cudaMalloc.
 Result<Address> MissPath::for_framework(Request& request) {
   reclaimer_.collect(request.lane, Effort::kLight, Reach::kNone);
   const Placer::Outlook outlook = placer_.place_without_driver(request);
@@ -105,11 +110,9 @@ Result<Address> MissPath::for_framework(Request& request) {
   // Moving its own pages takes nothing from others, unless they have what this stream once had.
   if ((!outlook.needs_only_a_view || request.lane->lost_bytes != 0) &&
       could_gain_by_a_fence(*request.lane)) {
-    reclaimer_.fence_device();
-    const bool is_idle = reclaimer_.has_device_caught_up();
-    state_.shares_apply |= !is_idle;
+    reclaimer_.fence_and_look();
     catch_up(request);
-    reclaimer_.collect(request.lane, Effort::kLight, is_idle ? Reach::kAll : Reach::kUncontested);
+    reclaimer_.collect(request.lane, Effort::kLight, Reach::kUncontested);
   } else if (state_.views.has_retired()) {
     reclaimer_.fence_device();
     reclaimer_.refresh();
@@ -128,6 +131,12 @@ Result<Address> MissPath::without_waiting(Request& request, PoolLock& lock) {
   // A lane that lost memory has probably just taken its turn back from another. Collecting first
   // lets it start from one merged hole, and not from the scraps that the other left.
   const bool resumes = std::exchange(request.lane->was_harvested, false);
+  // A stream that starts on leftovers will soon want the memory of the one before it. By then its
+  // own work would hold up the event.
+  if (request.lane->of_framework && holds_less_than(*request.lane, request.size) &&
+      could_gain_by_a_fence(*request.lane)) {
+    reclaimer_.fence_and_look();
+  }
   if (const Address address = resumes ? 0 : placer_.take_cached(request); address != 0) {
     return address;
   }

@@ -19,6 +19,11 @@ uint64_t allocations_of(const Lane& lane) {
   return lane.allocations.load(std::memory_order_relaxed);
 }
 
+bool is_at_work(Lane& lane) {
+  const std::lock_guard guard(lane.lock);
+  return lane.of_framework && !lane.share_policy.is_resting(lane.timeline.newest());
+}
+
 }  // namespace
 
 void Reclaimer::choose_lanes(const Lane* taker, Effort effort) {
@@ -118,10 +123,15 @@ bool Reclaimer::harvest(Lane& lane, Effort effort) {
 void Reclaimer::collect(const Lane* taker, Effort effort, Reach reach) {
   graphs_.release_unused();
   choose_lanes(taker, effort);
-  std::erase_if(chosen_, [&](const Lane* lane) {
-    return lane->of_framework && lane->role == Lane::Role::kStream &&
-           (reach == Reach::kNone ||
-            (reach == Reach::kUncontested && lane->share_policy.is_contested()));
+  if (reach == Reach::kUncontested && !state_.shares_apply) {
+    state_.shares_apply =
+        std::any_of(chosen_.begin(), chosen_.end(), [](Lane* lane) { return is_at_work(*lane); });
+  }
+  std::erase_if(chosen_, [&](Lane* lane) {
+    if (!lane->of_framework || lane->role != Lane::Role::kStream || reach == Reach::kAll) {
+      return false;
+    }
+    return reach == Reach::kNone || (lane->share_policy.is_contested() && is_at_work(*lane));
   });
   for (Lane* lane : chosen_) {
     std::unique_lock guard(lane->lock);
@@ -135,7 +145,7 @@ void Reclaimer::collect(const Lane* taker, Effort effort, Reach reach) {
   ledger_.settle();
   try {
     for (Lane* lane : chosen_) {
-      if (harvest(*lane, effort) && reach == Reach::kUncontested) {
+      if (harvest(*lane, effort) && reach == Reach::kUncontested && is_at_work(*lane)) {
         lane->share_policy.note_loss();
       }
     }
@@ -201,11 +211,22 @@ void Reclaimer::fence_device() {
   }
 }
 
-bool Reclaimer::has_device_caught_up() {
-  Lane& quarantine = state_.lanes.quarantine();
-  const std::lock_guard guard(quarantine.lock);
-  quarantine.timeline.poll();
-  return quarantine.timeline.completed() == quarantine.timeline.sealed();
+void Reclaimer::fence_and_look() {
+  fence_device();
+  {
+    Lane& quarantine = state_.lanes.quarantine();
+    const std::lock_guard guard(quarantine.lock);
+    quarantine.timeline.poll();
+    if (quarantine.timeline.completed() != quarantine.timeline.sealed()) {
+      return;
+    }
+  }
+  for (Lane* lane : state_.lanes.active()) {
+    if (lane->of_framework) {
+      const std::lock_guard guard(lane->lock);
+      lane->share_policy.note_rest(lane->timeline.sealed());
+    }
+  }
 }
 
 bool Reclaimer::wait_for(FencePoint point, PoolLock& lock) {

@@ -21,7 +21,7 @@ class Reclaimer {
   /// Which of the frameworks' streams a collection takes from.
   enum class Reach : uint8_t {
     kNone,
-    /// For a busy device: those that have not lost memory this way too often.
+    /// Those that are resting, or have not lost memory this way too often.
     kUncontested,
     kAll,
   };
@@ -42,8 +42,8 @@ class Reclaimer {
   /// new frees or a capture is known.
   void fence_device();
 
-  /// Whether the device has passed the latest such event.
-  bool has_device_caught_up();
+  /// The same, and notes that the frameworks' streams are resting if the device is idle.
+  void fence_and_look();
 
   /// Blocks until `point` is complete. False if it has no event, or the wait fails.
   bool wait_for(FencePoint point, PoolLock& lock);

@@ -22,7 +22,12 @@ class SharePolicy {
     return excess(peak_ + peak_ / kSlack + kGranule, held);
   }
 
-  /// Another stream took memory from this one while the device was busy.
+  /// The whole device was idle when the stream's newest free was in `epoch`. Until its next one it
+  /// is not at work, and giving up its memory is no loss.
+  void note_rest(Epoch epoch) { rested_at_ = epoch; }
+  [[nodiscard]] bool is_resting(Epoch newest) const { return newest == rested_at_; }
+
+  /// Another stream took memory from this one while it was at work.
   void note_loss() { ++losses_; }
   [[nodiscard]] bool is_contested() const { return losses_ >= kFreeLosses; }
 
@@ -33,6 +38,7 @@ class SharePolicy {
 
   size_t peak_ = 0;
   size_t losses_ = 0;
+  Epoch rested_at_ = 0;
 };
 
 }  // namespace millpond::pool

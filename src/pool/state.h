@@ -88,8 +88,8 @@ struct State {
   Pages& pages;
   Views views;
   Regions regions;
-  /// A framework's stream has found the device busy when it wanted another's memory, so each keeps
-  /// to its share.
+  /// A framework's stream has wanted the memory of another that was at work, so each keeps to
+  /// its share.
   bool shares_apply = false;
   /// Written under the mutex.
   std::atomic<Phase> phase{Phase::kAwake};

@@ -1,5 +1,7 @@
 // Where a freed block may go, and when.
 
+#include <random>
+
 #include "fixture.h"
 #include "support/contexts.h"
 
@@ -119,6 +121,20 @@ TEST_F(PyTorchReuse, StreamsAndLibrariesStillShareMemory) {
     synchronize();
   }
   EXPECT_LE(stats().reserved_bytes, 300 * kMiB);
+}
+
+TEST_F(PyTorchReuse, StreamsThatTakeTurnsShareThoughEachRunsAheadOfTheDevice) {
+  ASSERT_OK(reset_peak_stats(device()));
+  std::mt19937 dice(1);
+  for (int turn = 0; turn < 24; ++turn) {
+    std::vector<Tensor> tensors;
+    while (tensors.size() < 32) {
+      tensors.emplace_back(std::array{first_, second_, third_}.at(static_cast<size_t>(turn) % 3),
+                           (1 + dice() % 64) * kMiB);
+    }
+    synchronize();
+  }
+  EXPECT_LE(stats().peak_reserved_bytes, stats().peak_live_bytes / 10 * 11);
 }
 
 TEST_F(PyTorchReuse, MemoryPassesOnWhileTheHostStaysAhead) {

@@ -37,8 +37,9 @@ MILLPOND_API FrameworkStream name_lasting_stream(Framework framework, Stream str
 MILLPOND_API Result<FrameworkStream> name_stream(Framework framework, int index,
                                                  Stream stream) noexcept;
 
-/// As `allocate_async`, on a stream that was just named. A request that needs new memory first
-/// records a device-wide event, unless a capture is known. When memory is short the host waits.
+/// As `allocate_async`, on a stream that was just named. A request that needs more than the
+/// stream holds may record a device-wide event, unless a capture is known. When memory is short the
+/// host waits.
 MILLPOND_API Result<void*> allocate_for(const FrameworkStream& stream, int index, size_t nbytes,
                                         size_t alignment) noexcept;
 
