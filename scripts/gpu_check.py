@@ -59,7 +59,7 @@ def count_cases(report: Path) -> tuple[bool, str]:
     passed = len(cases) - len(failed) - len(skipped)
     notes = [f"{passed} passed"]
     for label, names in (("failed", failed), ("skipped", skipped)):
-        notes += [f"{label}: {' '.join(names)}"] if names else []
+        notes += [f"{len(names)} {label}, such as {names[0]}"] if names else []
     return passed != 0 and not failed, "; ".join(notes)
 
 
@@ -123,12 +123,13 @@ def pytest_job(title: str, *arguments: str | Path) -> Job:
 
 
 def test_python() -> tuple[list[Job], Job]:
-    """Those that may share the GPU, and the one that reads its free memory."""
+    """Those that may share the GPU, and one for those that read its free memory."""
     tests = ROOT / "python/tests"
     torch_tests, slow = tests / "test_torch.py", ["cupy", "docs", "torch"]
     suites = [path.stem for path in sorted(tests.glob("pytorch/*_cases.py"))]
-    shared = [pytest_job(suite, torch_tests, "-k", suite) for suite in suites]
-    alone = shared.pop(suites.index("memory_cases"))
+    measuring = ["memory_cases", "serving_cases"]
+    alone = pytest_job("free memory", torch_tests, "-k", " or ".join(measuring))
+    shared = [pytest_job(each, torch_tests, "-k", each) for each in suites if each not in measuring]
     shared += [pytest_job(each, tests / f"test_{each}.py", "-k", "not _cases") for each in slow]
     shared += [pytest_job("the rest", tests, *(f"--ignore={tests}/test_{e}.py" for e in slow))]
     return shared, alone

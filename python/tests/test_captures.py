@@ -3,6 +3,8 @@
 Stand-ins play both libraries, which the fake driver cannot run. test_cupy.py has the real ones.
 """
 
+import os
+import sys
 from pathlib import Path
 
 import programs
@@ -83,7 +85,7 @@ stream, graph = cupy.cuda.Stream(), torch.cuda.CUDAGraph()
 def run(tmp_path):
     for name, source in LIBRARIES.items():
         (tmp_path / f"{name}.py").write_text(source)
-    path = f"{tmp_path}:{Path(__file__).parent}"
+    path = os.pathsep.join(map(str, [tmp_path, Path(__file__).parent, *sys.path]))
     return lambda *lines: programs.run(START + "\n".join(lines), PYTHONPATH=path)
 
 
