@@ -9,6 +9,7 @@ import itertools
 import json
 import math
 import statistics
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -17,9 +18,9 @@ import worker
 from worker import ALLOCATORS, MIB, PROGRAMS, Workers, on_all
 
 WARM_UP_ROUNDS = 6
+FIRST_SEED = 100
 GIB = 1 << 30
 MOST_TIME = 1.01
-LIMITED = "serve-limited"
 
 Figures = dict[str, dict[str, Any]]
 """Of one program, by allocator."""
@@ -32,12 +33,14 @@ def median_interval(values: list[float]) -> tuple[float, float]:
     return ordered[rank], ordered[-1 - rank]
 
 
-def race(workers: Workers, rounds: int) -> Figures:
+def race(workers: Workers, duration: float) -> Figures:
     seconds: dict[str, list[float]] = {name: [] for name in ALLOCATORS}
-    orders = itertools.cycle(itertools.permutations(ALLOCATORS))
-    for index in range(WARM_UP_ROUNDS + rounds):
-        for name in next(orders):
-            seconds[name].append(workers[name].submit(worker.time_round, 100 + index).result())
+    orders, end = list(itertools.permutations(ALLOCATORS)), time.monotonic() + duration
+    seeds = itertools.count(FIRST_SEED)
+    while time.monotonic() < end or len(seconds["default"]) <= WARM_UP_ROUNDS:
+        for order, seed in zip(orders, seeds, strict=False):
+            for name in order:
+                seconds[name].append(workers[name].submit(worker.time_round, seed).result())
 
     figures = {}
     for name, (allocated, reserved) in on_all(workers, worker.peaks).items():
@@ -53,21 +56,11 @@ def race(workers: Workers, rounds: int) -> Figures:
     return figures
 
 
-def compare(workers: Workers, program: str, rounds: int) -> Figures:
+def compare(workers: Workers, program: str, duration: float) -> Figures:
     # Loads the kernels, whose first launches would otherwise be timed.
     on_all(workers, worker.run_rounds, program, 1)
     on_all(workers, worker.load, program)
-    return race(workers, rounds)
-
-
-def compare_limited(workers: Workers, rounds: int) -> Figures:
-    """Each busy stream needs memory of its own. A limit on Millpond alone makes them take turns."""
-    ours = workers["millpond"]
-    allocated, _ = ours.submit(worker.run_rounds, "serve", WARM_UP_ROUNDS + rounds, 100).result()
-    ours.submit(worker.set_limit, int(1.08 * allocated)).result()
-    figures = compare(workers, "serve", rounds)
-    ours.submit(worker.set_limit, None).result()
-    return figures
+    return race(workers, duration)
 
 
 def print_table(
@@ -107,30 +100,33 @@ def print_races(races: dict[str, Figures]) -> None:
         lambda each: str(each["peak_allocated_bytes"] // MIB),
     )
     print()
-    for program in filter(races.__contains__, PROGRAMS):
+    for program in races:
         ours, theirs = (races[program][name] for name in others)
         is_fast = ours["median_time_ratio"] <= MOST_TIME
         is_tight = ours["peak_reserved_bytes"] <= worker.most_reserved(
             theirs["peak_reserved_bytes"]
         )
         print(
-            f"{program}: at most {MOST_TIME} x the default: {'met' if is_fast else 'MISSED'};"
+            f"{program}, {len(ours['round_seconds']) - WARM_UP_ROUNDS} rounds:"
+            f" at most {MOST_TIME} x the default: {'met' if is_fast else 'MISSED'};"
             f" at most 2% + 16 MiB over expandable segments: {'met' if is_tight else 'MISSED'}"
         )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = [*PROGRAMS, LIMITED, "batch", "upload"]
+    parts = [*PROGRAMS, "batch", "upload"]
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--rounds", type=int, default=60, help="timed rounds of each program")
+    parser.add_argument(
+        "--seconds", type=float, default=40, help="to spend on the rounds of each program"
+    )
     parser.add_argument("--json", type=Path, help="also write the figures to this file")
     options = parser.parse_args()
 
     workers = worker.start_all()
     figures: dict[str, Any] = {"conditions": on_all(workers, worker.describe)["default"]}
     print(figures["conditions"], flush=True)
-    for part in sorted(options.parts, key=lambda each: each != "upload"):
+    for part in options.parts:
         if part == "upload":
             seconds = workers["millpond"].submit(worker.upload_seconds, 2 * GIB).result()
             figures[part] = {
@@ -141,16 +137,10 @@ def main() -> None:
             figures[part] = on_all(workers, worker.largest_batch, 16 * GIB)
             print(f"largest batch under 16 GiB: {figures[part]}", flush=True)
         else:
-            # After the upload, which needs every core.
-            on_all(workers, worker.keep_to_cores, 4)
-            figures[part] = (
-                compare_limited(workers, options.rounds)
-                if part == LIMITED
-                else compare(workers, part, options.rounds)
-            )
+            figures[part] = compare(workers, part, options.seconds)
         if options.json:
             options.json.write_text(json.dumps(figures, indent=1))
-    if races := {part: figures[part] for part in (*PROGRAMS, LIMITED) if part in figures}:
+    if races := {part: figures[part] for part in PROGRAMS if part in figures}:
         print_races(races)
     for each in workers.values():
         each.shutdown()

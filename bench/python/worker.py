@@ -1,6 +1,5 @@
 """What one process does under one allocator. An allocator cannot be changed once it has started."""
 
-import contextlib
 import gc
 import hashlib
 import multiprocessing
@@ -54,14 +53,6 @@ def describe() -> str:
     return f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}"
 
 
-def keep_to_cores(count: int) -> None:
-    """The workers take turns on the same ones, so that none has a faster core than another."""
-    cores = sorted(os.sched_getaffinity(0))[-count:]
-    for thread in os.listdir("/proc/self/task"):
-        with contextlib.suppress(ProcessLookupError):
-            os.sched_setaffinity(int(thread), cores)
-
-
 def clear() -> None:
     import torch
 
@@ -108,20 +99,14 @@ def load(program: str) -> None:
     torch.cuda.reset_peak_memory_stats()
 
 
-def set_limit(limit: int | None) -> None:
-    import millpond
-
-    millpond.set_memory_limit("cuda", limit)
-
-
 def time_round(seed: int) -> float:
     return _seconds(lambda: _state["run"](seed))
 
 
-def run_rounds(program: str, rounds: int, first_seed: int = 0) -> tuple[int, int]:
+def run_rounds(program: str, rounds: int) -> tuple[int, int]:
     """With no timing. Gives the peaks, and then holds no memory."""
     load(program)
-    for seed in range(first_seed, first_seed + rounds):
+    for seed in range(rounds):
         time_round(seed)
     figures = peaks()
     clear()

@@ -17,7 +17,7 @@ def decode() -> Round:
     def run(seed: int) -> list[torch.Tensor]:
         dice = seeded(seed)
         tokens, cache = random_tokens(dice.randint(8, 64), dice.randint(128, 1024)), None
-        for _ in range(10):
+        for _ in range(6):
             output = model(tokens, past_key_values=cache, use_cache=True, logits_to_keep=1)
             tokens, cache = output.logits.argmax(-1), output.past_key_values
         return [output.logits]

@@ -39,7 +39,7 @@ def _sharded_llama() -> Any:
     if not dist.is_initialized():
         dist.init_process_group("fake", store=FakeStore(), rank=0, world_size=RANKS)
     config = LlamaConfig(
-        hidden_size=2048, intermediate_size=5632, num_hidden_layers=8, num_attention_heads=16
+        hidden_size=4096, intermediate_size=11008, num_hidden_layers=3, num_attention_heads=32
     )
     model = new_model(LlamaForCausalLM, config).train()
     mesh = init_device_mesh("cuda", (RANKS,))
@@ -52,7 +52,7 @@ def _sharded_llama() -> Any:
 
 
 def fsdp(steps: int = 2) -> Round:
-    """A 0.5-billion-parameter Llama with AdamW, at a new length in each step."""
+    """A 0.9-billion-parameter Llama with AdamW, at a new length in each step."""
     model, loader = _sharded_llama(), new_stream()
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5)
     text = torch.randint(1000, 30000, (1 << 16,)).pin_memory()
@@ -63,10 +63,10 @@ def fsdp(steps: int = 2) -> Round:
 
     def run(seed: int) -> list[torch.Tensor]:
         dice, losses = seeded(seed), []
-        coming = fetch(dice.randint(256, 1024))
+        coming = fetch(dice.randint(512, 1280))
         for _ in range(steps):
             torch.cuda.current_stream().wait_stream(loader)
-            tokens, coming = coming, fetch(dice.randint(256, 1024))
+            tokens, coming = coming, fetch(dice.randint(512, 1280))
             tokens.record_stream(torch.cuda.current_stream())
             loss = model(tokens, labels=tokens, use_cache=False).loss
             loss.backward()

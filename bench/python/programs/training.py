@@ -6,7 +6,7 @@ from transformers import GPT2Config, GPT2LMHeadModel
 from programs.common import Round, new_model, random_tokens, seeded
 
 
-def train(batch: int = 16, lengths: tuple[int, int] = (64, 512), steps: int = 3) -> Round:
+def train(batch: int = 16, lengths: tuple[int, int] = (64, 512), steps: int = 1) -> Round:
     """GPT-2 with AdamW and mixed precision, at a new length in each step."""
     model = new_model(GPT2LMHeadModel, GPT2Config()).train()
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
