@@ -1,5 +1,7 @@
 #pragma once
 
+#include <c10/core/Allocator.h>
+
 #include <atomic>
 #include <functional>
 #include <mutex>

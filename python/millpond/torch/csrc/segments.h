@@ -21,6 +21,7 @@ class Segments {
     uint64_t id = 0;
     bool captured = false;
 
+    // NOLINTNEXTLINE(modernize-use-nullptr): it objects to the compiler's own 0.
     friend auto operator<=>(const Owner&, const Owner&) = default;
   };
 
@@ -33,6 +34,7 @@ class Segments {
     /// Or one tag's sleep would take another's blocks with it.
     const char* tag = nullptr;
 
+    // NOLINTNEXTLINE(modernize-use-nullptr): it objects to the compiler's own 0.
     friend auto operator<=>(const Kind&, const Kind&) = default;
   };
 
