@@ -22,8 +22,8 @@ struct Binding;
 class MILLPOND_API BoundStream final {
  public:
   /// Borrows `stream`, which may be bound more than once. The per-thread default stream cannot be
-  /// bound, and calls on the legacy one ask the driver which context is current. Does not block.
-  /// `Error::InvalidState` if the stream is capturing.
+  /// bound. The legacy stream is that of the context that is current now, wherever the binding is
+  /// used. Does not block. `Error::InvalidState` if the stream is capturing.
   static Result<BoundStream> bind(Device device, Stream stream);
 
   BoundStream() = default;

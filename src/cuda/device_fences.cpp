@@ -188,6 +188,10 @@ Result<CUcontext> DeviceFences::context_for(CUstream stream) {
   return context->handle;
 }
 
+Error DeviceFences::run_in(CUcontext context, const std::function<Error()>& body) {
+  return in_context(context, body);
+}
+
 Result<uint64_t> DeviceFences::capture_id(CUstream stream) {
   const Result<CaptureInfo> info =
       on_stream(context_, stream, [&] { return capture_info(stream); });

@@ -41,6 +41,7 @@ class DeviceFences final : public pool::Fences {
   Error wait_on_stream(CUstream stream, pool::EventHandle event) override;
   Error order(CUstream first, CUstream second) override;
   Result<CUcontext> context_for(CUstream stream) override;
+  Error run_in(CUcontext context, const std::function<Error()>& body) override;
 
   Result<uint64_t> capture_id(CUstream stream) override;
   Result<std::shared_ptr<pool::CaptureWatch>> watch_capture(CUstream stream) override;

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -90,11 +91,14 @@ class Fences {
   virtual Error wait_on_host(EventHandle event) = 0;
   virtual Error wait_on_stream(StreamHandle stream, EventHandle event) = 0;
 
-  // For adapters that order the streams of other libraries, as `detail/order_calls.h` describes.
+  /// Makes later work on `second` wait for the work now on `first`. In a capture, forks or joins.
   virtual Error order(StreamHandle /*first*/, StreamHandle /*second*/) {
     return Error::NotSupported;
   }
+  /// The context that a stream is of; for a default stream, as the calling thread sees it now.
   virtual Result<CUctx_st*> context_for(StreamHandle /*stream*/) { return Error::NotSupported; }
+  /// Runs `body` with that context current.
+  virtual Error run_in(CUctx_st* /*context*/, const std::function<Error()>& body) { return body(); }
 
   // Only for streams that `inspect` found capturing.
   virtual Result<uint64_t> capture_id(StreamHandle stream) = 0;

@@ -164,6 +164,8 @@ struct alignas(64) Lane {
 
   const SlabZone& slab_zone;
   StreamHandle stream = nullptr;
+  /// For a bound legacy stream, whose handle means another stream in any other context.
+  std::atomic<CUctx_st*> bound_in{nullptr};
   uint32_t bindings = 0;
   std::vector<Stray> strays;
   /// The number of strays at which to try sending them home.

@@ -4,6 +4,19 @@
 
 namespace millpond::pool {
 
+namespace {
+
+// Runs `body` where the lane's handle means the stream that was bound.
+template <typename Body>
+Error as_bound(Fences& fences, const Lane& lane, Body body) {
+  CUctx_st* context = lane.bound_in.load(std::memory_order_relaxed);
+  return context == nullptr || fences.health().load(std::memory_order_relaxed) != Health::kGood
+             ? body()
+             : fences.run_in(context, std::ref(body));
+}
+
+}  // namespace
+
 Pool::Pool(const Options& options, Pages& pages, VirtualPages* virtual_pages, Fences& fences,
            Stash* stash, Pool* root)
     : own_commons_{.limit = options.limit},
@@ -47,12 +60,15 @@ Result<Lane*> Pool::bind(StreamHandle stream) noexcept {
     if (seen.capturing) {
       return fail(Error::InvalidState, "a stream cannot be bound while it is capturing");
     }
+    const Result<CUctx_st*> context = *recordable ? nullptr : state_.fences.context_for(stream);
+    MILLPOND_TRY(context.error());
     const Result<LaneVisit> visited = visit(stream, seen);
     MILLPOND_TRY(visited.error());
     Lane& lane = **visited;
     const std::lock_guard guard(lane.lock);
     ++lane.bindings;
     lane.recordable = *recordable;
+    lane.bound_in = *context;
     return &lane;
   });
 }
@@ -68,16 +84,37 @@ void Pool::unbind(Lane& lane, bool had_announced) noexcept {
   }
   if (--lane.bindings == 0 && state_.fences.streams_can_die()) {
     // The last chance to record on the stream; without it the lane waits for a device-wide fence.
-    lane.seal_from_afar();
+    (void)as_bound(state_.fences, lane, [&] { return lane.timeline.seal(lane.stream); });
     lane.recordable = false;
   }
+}
+
+Result<void*> Pool::allocate_bound_slowly(size_t size, size_t alignment, Lane& lane) noexcept {
+  void* block = nullptr;
+  MILLPOND_TRY(as_bound(state_.fences, lane, [&] {
+    const Result<void*> result = allocate_slowly(size, alignment, lane.stream);
+    block = *result;
+    return result.error();
+  }));
+  return block;
+}
+
+Error Pool::deallocate_bound_slowly(Address address, Lane& lane) noexcept {
+  bool entered = false;
+  const auto free = [&] {
+    entered = true;
+    return deallocate_slowly(address, lane.stream);
+  };
+  // The caller cannot act on a failed free, so a passing fault gets a second try.
+  const Error error = as_bound(state_.fences, lane, free);
+  return entered ? error : as_bound(state_.fences, lane, free);
 }
 
 void Pool::announce_capture(Lane& lane, bool begins) noexcept {
   (void)locked([&](PoolLock&) {
     const std::lock_guard guard(lane.lock);
     if (begins) {
-      lane.seal_from_afar();
+      (void)as_bound(state_.fences, lane, [&] { return lane.timeline.seal(lane.stream); });
     }
     const int change = begins ? 1 : -1;
     lane.announced_captures = static_cast<uint16_t>(lane.announced_captures + change);

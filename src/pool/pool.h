@@ -146,6 +146,9 @@ class Pool {
   bool try_deallocate(Lane& lane, Address address, StreamHandle stream) noexcept;
   void seal_if_still_its_stream(Lane& lane, StreamHandle stream) noexcept;
 
+  Result<void*> allocate_bound_slowly(size_t size, size_t alignment, Lane& lane) noexcept;
+  Error deallocate_bound_slowly(Address address, Lane& lane) noexcept;
+
   Address try_allocate(size_t size, size_t alignment, const FrameworkStream& stream) noexcept;
   Error free_for_framework(Address address, const FrameworkStream& stream, bool may_be_capturing);
 
@@ -291,7 +294,7 @@ inline bool Pool::is_ordinary(size_t& size, size_t alignment) const {
       }
     }
   }
-  return allocate_slowly(size, alignment, lane.stream);
+  return allocate_bound_slowly(size, alignment, lane);
 }
 
 [[gnu::always_inline]] inline Error Pool::put(void* pointer, Lane& lane) noexcept {
@@ -303,7 +306,7 @@ inline bool Pool::is_ordinary(size_t& size, size_t alignment) const {
       return Error::Ok;
     }
   }
-  return deallocate_slowly(to_address(pointer), lane.stream);
+  return deallocate_bound_slowly(to_address(pointer), lane);
 }
 
 [[gnu::always_inline]] inline Result<void*> Pool::take(size_t size, size_t alignment,

@@ -10,8 +10,6 @@ namespace millpond {
 struct detail::Binding {
   pool::Pool* pool = nullptr;
   pool::Lane* lane = nullptr;
-  /// Set for the legacy stream, whose lane depends on the context that each call is made in.
-  pool::StreamHandle by_handle = nullptr;
   std::atomic<bool> capturing{false};
 };
 
@@ -27,19 +25,6 @@ void announce(detail::Binding* binding, bool begins) {
   }
 }
 
-[[gnu::noinline]] Result<void*> allocate_by_handle(const detail::Binding* binding, size_t nbytes,
-                                                   size_t alignment) {
-  return binding != nullptr ? binding->pool->allocate(nbytes, alignment, binding->by_handle)
-                            : not_bound();
-}
-
-[[gnu::noinline]] Error deallocate_by_handle(const detail::Binding* binding, void* ptr) {
-  if (binding == nullptr) {
-    return ptr == nullptr ? Error::Ok : not_bound();
-  }
-  return binding->pool->deallocate(ptr, binding->by_handle);
-}
-
 }  // namespace
 
 Result<BoundStream> BoundStream::bind(Device device, Stream stream) {
@@ -51,8 +36,6 @@ Result<BoundStream> BoundStream::bind(Device device, Stream stream) {
     MILLPOND_TRY(lane.error());
     binding->pool = *pool;
     binding->lane = *lane;
-    binding->by_handle =
-        *(*pool)->fences().is_safe_to_record_from_afar(stream.handle()) ? nullptr : stream.handle();
     return BoundStream(binding.release());
   });
 }
@@ -73,17 +56,17 @@ BoundStream& BoundStream::operator=(BoundStream&& other) noexcept {
 }
 
 Result<void*> BoundStream::allocate(size_t nbytes, size_t alignment) {
-  if (binding_ == nullptr || binding_->by_handle != nullptr) [[unlikely]] {
-    return allocate_by_handle(binding_, nbytes, alignment);
+  if (binding_ == nullptr) [[unlikely]] {
+    return not_bound();
   }
   return binding_->pool->allocate(nbytes, alignment, *binding_->lane);
 }
 
 void BoundStream::deallocate(void* ptr) {
-  if (binding_ != nullptr && binding_->by_handle == nullptr) [[likely]] {
+  if (binding_ != nullptr) [[likely]] {
     report(binding_->pool->deallocate(ptr, *binding_->lane));
-  } else {
-    report(deallocate_by_handle(binding_, ptr));
+  } else if (ptr != nullptr) {
+    report(not_bound());
   }
 }
 

@@ -47,18 +47,36 @@ TEST_P(Contexts, NoFreeLetsBytesBeReusedUnderTheContextsWork) {
 }
 
 TEST_P(Contexts, EachHasANullStreamOfItsOwn) {
-  BoundStream bound = bind(kNull);
-  const auto leave_a_late_reader = [&] {
-    Block block(bound, kSizes.back());
+  const auto leave_a_late_reader = [] {
+    Block block(kNull, kSizes.back());
     block.fill(kNull);
     delay(kNull);
     block.check(kNull);
-    block.free(bound);
+    block.free(kNull);
   };
   context_->run(leave_a_late_reader);
   scribble(kNull, kSizes.back());
   leave_a_late_reader();
   context_->run([] {
+    scribble(kNull, kSizes.back());
+    backend().synchronize(kNull);
+  });
+}
+
+TEST_P(Contexts, ABoundNullStreamStaysThatOfTheContextThatBoundIt) {
+  BoundStream bound = bind(kNull);
+  // One that the binding made, and one that takes its slow path.
+  std::array blocks{Block(bound, kSizes.back()), Block(kSizes.back())};
+  for (Block& block : blocks) {
+    block.fill(kNull);
+    delay(kNull);
+    block.check(kNull);
+  }
+  context_->run([&] {
+    for (Block& block : blocks) {
+      block.free(bound);
+    }
+    bound = {};
     scribble(kNull, kSizes.back());
     backend().synchronize(kNull);
   });
