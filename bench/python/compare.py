@@ -33,24 +33,37 @@ def median_interval(values: list[float]) -> tuple[float, float]:
     return ordered[rank], ordered[-1 - rank]
 
 
+def over_default(seconds: dict[str, list[float]], name: str) -> list[float]:
+    ratios = [a / b for a, b in zip(seconds[name], seconds["default"], strict=True)]
+    return ratios[WARM_UP_ROUNDS:]
+
+
+def has_enough_rounds(seconds: dict[str, list[float]], elapsed: float, duration: float) -> bool:
+    """Goes on for up to three times the duration, while the rounds cannot tell."""
+    ratios = over_default(seconds, "millpond")
+    if elapsed < duration or not ratios:
+        return False
+    low, high = median_interval(ratios)
+    return not low < MOST_TIME < high or elapsed > 3 * duration
+
+
 def race(workers: Workers, duration: float) -> Figures:
     seconds: dict[str, list[float]] = {name: [] for name in ALLOCATORS}
-    orders, end = list(itertools.permutations(ALLOCATORS)), time.monotonic() + duration
-    seeds = itertools.count(FIRST_SEED)
-    while time.monotonic() < end or len(seconds["default"]) <= WARM_UP_ROUNDS:
-        for order, seed in zip(orders, seeds, strict=False):
+    began, seeds = time.monotonic(), itertools.count(FIRST_SEED)
+    while not has_enough_rounds(seconds, time.monotonic() - began, duration):
+        for order, seed in zip(itertools.permutations(ALLOCATORS), seeds, strict=False):
             for name in order:
                 seconds[name].append(workers[name].submit(worker.time_round, seed).result())
 
     figures = {}
     for name, (allocated, reserved) in on_all(workers, worker.peaks).items():
-        ratios = [a / b for a, b in zip(seconds[name], seconds["default"], strict=True)]
+        ratios = over_default(seconds, name)
         figures[name] = {
             "peak_allocated_bytes": allocated,
             "peak_reserved_bytes": reserved,
             "round_seconds": seconds[name],
-            "median_time_ratio": statistics.median(ratios[WARM_UP_ROUNDS:]),
-            "median_interval": median_interval(ratios[WARM_UP_ROUNDS:]),
+            "median_time_ratio": statistics.median(ratios),
+            "median_interval": median_interval(ratios),
             "total_time_ratio": sum(seconds[name]) / sum(seconds["default"]),
         }
     return figures
@@ -118,7 +131,7 @@ def main() -> None:
     parts = [*PROGRAMS, "batch", "upload"]
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument(
-        "--seconds", type=float, default=40, help="to spend on the rounds of each program"
+        "--seconds", type=float, default=30, help="to spend on the rounds of each program"
     )
     parser.add_argument("--json", type=Path, help="also write the figures to this file")
     options = parser.parse_args()
