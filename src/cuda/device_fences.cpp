@@ -23,12 +23,12 @@ bool legacy_stream_shows_capture() {
 }  // namespace
 
 // The status comes first: asking a capturing stream for its id breaks the capture.
-inline Error DeviceFences::ask_driver(CUstream stream, bool with_id, StreamState& state) const {
+inline Error DeviceFences::ask_driver(CUstream stream, StreamState& state) const {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   MILLPOND_TRY(check(cu_.stream_is_capturing(stream, &status), "cuStreamIsCapturing"));
   state.capturing = status != CU_STREAM_CAPTURE_STATUS_NONE;
   state.doomed = status == CU_STREAM_CAPTURE_STATUS_INVALIDATED;
-  if (state.capturing || (!with_id && !always_asks_for_ids_.load(std::memory_order_relaxed))) {
+  if (state.capturing) {
     return Error::Ok;
   }
   unsigned long long id = 0;
@@ -38,7 +38,7 @@ inline Error DeviceFences::ask_driver(CUstream stream, bool with_id, StreamState
 }
 
 // One handle names a different stream in each context, and the per-thread one in each thread too.
-Error DeviceFences::inspect_default(CUstream stream, bool with_id, StreamState& state) const {
+Error DeviceFences::inspect_default(CUstream stream, StreamState& state) const {
   CUcontext current = nullptr;
   MILLPOND_TRY(check(cu_.ctx_get_current(&current), "cuCtxGetCurrent"));
   Context context{Context::Kind::kPrimary, context_};
@@ -51,24 +51,24 @@ Error DeviceFences::inspect_default(CUstream stream, bool with_id, StreamState& 
   // Keys are odd, so as to be no real handle.
   if (stream == CU_STREAM_PER_THREAD) {
     state.key = reinterpret_cast<uintptr_t>(__builtin_thread_pointer()) | (is_primary ? 1 : 3);
-    const auto ask = [&] { return ask_driver(stream, with_id || !is_primary, state); };
+    const auto ask = [&] { return ask_driver(stream, state); };
     return current == context.handle ? ask() : in_context(context.handle, ask);
   }
   state.key = reinterpret_cast<uintptr_t>(context.handle) | 1;
   if (context.kind == Context::Kind::kGreen) {
-    return ask_driver(stream, true, state);
+    return ask_driver(stream, state);
   }
   // A legacy stream never captures, and lives as long as its context. No stream has such an id.
   state.id = context.id | uint64_t{1} << 63;
   return Error::Ok;
 }
 
-Error DeviceFences::inspect(CUstream stream, bool with_id, StreamState& state) {
+Error DeviceFences::inspect(CUstream stream, StreamState& state) {
   if (is_default_stream(stream)) {
-    return inspect_default(stream, with_id, state);
+    return inspect_default(stream, state);
   }
   state.key = reinterpret_cast<uintptr_t>(stream);
-  return ask_driver(stream, with_id, state);
+  return ask_driver(stream, state);
 }
 
 Result<bool> DeviceFences::is_capturing(CUstream stream) {
@@ -83,7 +83,6 @@ Result<Domain> DeviceFences::domain_of(CUstream stream) {
   const Result<Context> context = context_of(stream, context_);
   MILLPOND_TRY(context.error());
   if (context->kind == Context::Kind::kCreated) {
-    always_asks_for_ids_ = true;
     return Domain{&relay_};
   }
   return Domain{context->primary == context_ ? nullptr : context->primary};

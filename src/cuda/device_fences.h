@@ -16,16 +16,12 @@ namespace millpond::cuda {
 /// context.
 class DeviceFences final : public pool::Fences {
  public:
-  explicit DeviceFences(CUcontext context)
-      : cu_(driver()),
-        context_(context),
-        always_asks_for_ids_(cu_.device_count > 1),
-        relay_(context) {}
+  explicit DeviceFences(CUcontext context) : cu_(driver()), context_(context), relay_(context) {}
 
   [[nodiscard]] const std::atomic<pool::Health>& health() const override { return cuda::health(); }
   Error halt_reason() override { return cuda::halt_reason(); }
 
-  Error inspect(CUstream stream, bool with_id, pool::StreamState& state) override;
+  Error inspect(CUstream stream, pool::StreamState& state) override;
   Result<bool> is_capturing(CUstream stream) override;
   Result<pool::Domain> domain_of(CUstream stream) override;
   Result<bool> is_safe_to_record_from_afar(CUstream stream) override;
@@ -58,13 +54,11 @@ class DeviceFences final : public pool::Fences {
   template <typename Body>
   Error unless_capturing(Body body);
   Error cover(const Context& created);
-  Error ask_driver(CUstream stream, bool with_id, pool::StreamState& state) const;
-  Error inspect_default(CUstream stream, bool with_id, pool::StreamState& state) const;
+  Error ask_driver(CUstream stream, pool::StreamState& state) const;
+  Error inspect_default(CUstream stream, pool::StreamState& state) const;
 
   const Driver& cu_;
   CUcontext context_;
-  /// A handle may pass to a stream that the device-wide event does not cover.
-  std::atomic<bool> always_asks_for_ids_;
   /// Its address is the domain of the streams of created contexts.
   Relay relay_;
   /// Held from the check for captures to the device-wide fence.

@@ -33,7 +33,7 @@ struct StreamState {
 
   /// Equal for calls on one stream, but passed on to a new stream when that one is destroyed.
   uintptr_t key = 0;
-  /// Never passed on. Known outside capture, if it was asked for.
+  /// Never passed on. Unknown during capture.
   uint64_t id = kUnknownId;
   bool capturing = false;
   /// The capture has failed, and will make no graph.
@@ -69,7 +69,7 @@ class Fences {
     return health().load(std::memory_order_relaxed) == Health::kGood ? Error::Ok : halt_reason();
   }
 
-  virtual Error inspect(StreamHandle stream, bool with_id, StreamState& state) = 0;
+  virtual Error inspect(StreamHandle stream, StreamState& state) = 0;
   /// Unlike `inspect`, safe while another thread begins a capture on the stream.
   virtual Result<bool> is_capturing(StreamHandle stream) = 0;
   virtual Result<Domain> domain_of(StreamHandle stream) = 0;
@@ -117,7 +117,7 @@ class Fences {
 class StreamlessFences : public Fences {
  public:
   [[nodiscard]] bool streams_can_die() const override { return false; }
-  Error inspect(StreamHandle stream, bool /*with_id*/, StreamState& state) override {
+  Error inspect(StreamHandle stream, StreamState& state) override {
     state.key = reinterpret_cast<uintptr_t>(stream);
     return Error::Ok;
   }

@@ -56,7 +56,7 @@ Result<Lane*> Pool::bind(StreamHandle stream) noexcept {
     const Result<bool> recordable = state_.fences.is_safe_to_record_from_afar(stream);
     MILLPOND_TRY(recordable.error());
     StreamState seen;
-    MILLPOND_TRY(state_.fences.inspect(stream, true, seen));
+    MILLPOND_TRY(state_.fences.inspect(stream, seen));
     if (seen.capturing) {
       return fail(Error::InvalidState, "a stream cannot be bound while it is capturing");
     }
@@ -136,7 +136,7 @@ Result<std::shared_ptr<Arena>> Pool::open_arena() noexcept {
 Error Pool::attach(const std::shared_ptr<Arena>& arena, StreamHandle stream) noexcept {
   return locked([&](PoolLock&) {
     StreamState seen;
-    MILLPOND_TRY(state_.fences.inspect(stream, false, seen));
+    MILLPOND_TRY(state_.fences.inspect(stream, seen));
     if (!seen.capturing || seen.doomed) {
       return fail(Error::InvalidState, "an arena attaches only to a stream that is capturing");
     }

@@ -144,7 +144,6 @@ class Pool {
   bool is_ordinary(size_t& size, size_t alignment) const;
   static Address try_allocate(Lane& lane, size_t size) noexcept;
   bool try_deallocate(Lane& lane, Address address, StreamHandle stream) noexcept;
-  void seal_if_still_its_stream(Lane& lane, StreamHandle stream) noexcept;
 
   Result<void*> allocate_bound_slowly(size_t size, size_t alignment, Lane& lane) noexcept;
   Error deallocate_bound_slowly(Address address, Lane& lane) noexcept;
@@ -279,7 +278,7 @@ inline bool Pool::is_ordinary(size_t& size, size_t alignment) const {
   if (!lane.recordable &&
       lane.seal_policy.wants_seal(before, lane.heap.bytes(), merged, lane.account.live(),
                                   state_.seal_threshold.load(std::memory_order_relaxed))) {
-    seal_if_still_its_stream(lane, stream);
+    (void)lane.timeline.seal(stream);
   }
   return true;
 }
@@ -313,8 +312,8 @@ inline bool Pool::is_ordinary(size_t& size, size_t alignment) const {
                                                        StreamHandle stream) noexcept {
   StreamState seen;
   if (size_t rounded = size; is_ordinary(rounded, alignment) &&
-                             state_.fences.inspect(stream, true, seen) == Error::Ok &&
-                             !seen.capturing) [[likely]] {
+                             state_.fences.inspect(stream, seen) == Error::Ok && !seen.capturing)
+      [[likely]] {
     if (Lane* lane = state_.lanes.guess(seen.key)) [[likely]] {
       const std::lock_guard guard(lane->lock);
       if (lane->key == seen.key && lane->stream_id == seen.id) [[likely]] {
@@ -327,19 +326,16 @@ inline bool Pool::is_ordinary(size_t& size, size_t alignment) const {
   return allocate_slowly(size, alignment, stream);
 }
 
-// A free need not ask for the stream's id. If the handle has passed to a new stream, the block
-// joins the old one's lane; but every allocation and every seal checks the id, so that lane is
-// never used again, and only a device-wide fence gets the block back.
+// A free checks the id too: the handle may have passed to a stream that no fence of the old one's
+// covers.
 [[gnu::always_inline]] inline Error Pool::put(void* pointer, StreamHandle stream) noexcept {
   state_.labels.prefetch(to_address(pointer));
   StreamState seen;
   if (pointer != nullptr && state_.health.load(std::memory_order_relaxed) == Health::kGood &&
-      state_.fences.inspect(stream, false, seen) == Error::Ok && !seen.capturing) [[likely]] {
+      state_.fences.inspect(stream, seen) == Error::Ok && !seen.capturing) [[likely]] {
     if (Lane* lane = state_.lanes.guess(seen.key)) [[likely]] {
       const std::lock_guard guard(lane->lock);
-      if (lane->key == seen.key &&
-          (seen.id == StreamState::kUnknownId || seen.id == lane->stream_id) &&
-          (lane->recordable || !lane->seal_policy.is_young()) &&
+      if (lane->key == seen.key && lane->stream_id == seen.id &&
           try_deallocate(*lane, to_address(pointer), stream)) [[likely]] {
         return Error::Ok;
       }

@@ -86,7 +86,7 @@ Result<Address> Pool::serve(size_t size, size_t alignment, StreamHandle stream,
 Result<Address> Pool::serve_stream(size_t size, size_t alignment, StreamHandle stream) {
   Request request{.size = size, .alignment = alignment};
   StreamState seen;
-  MILLPOND_TRY(state_.fences.inspect(stream, true, seen));
+  MILLPOND_TRY(state_.fences.inspect(stream, seen));
   if (seen.doomed) {
     return fail(Error::InvalidState, "the stream's capture has already failed; end it first");
   }

@@ -107,7 +107,7 @@ Error Pool::free_for_framework(Address address, const FrameworkStream& stream,
       may_be_capturing ? state_.fences.is_capturing(stream.handle) : false;
   MILLPOND_TRY(capturing.error());
   if (StreamState seen; *capturing) {
-    MILLPOND_TRY(state_.fences.inspect(stream.handle, false, seen));
+    MILLPOND_TRY(state_.fences.inspect(stream.handle, seen));
     if (seen.capturing && !seen.doomed) {
       return free_in_capture(address, stream.handle, seen);
     }

@@ -34,19 +34,6 @@ size_t free_across(Address address, Label label, Lane& owner, Lane& lane, size_t
 
 }  // namespace
 
-void Pool::seal_if_still_its_stream(Lane& lane, StreamHandle stream) noexcept {
-  StreamState seen;
-  if (state_.fences.inspect(stream, true, seen) != Error::Ok || seen.capturing) {
-    return;
-  }
-  if (seen.id == lane.stream_id) {
-    (void)lane.timeline.seal(stream);
-  } else {
-    // A young lane takes no free unchecked, so the next one finds the new stream its own lane.
-    lane.seal_policy.start(SealPolicy::kForEver);
-  }
-}
-
 // Keeps the lists of what waits on a lane short. The free has already happened.
 void Pool::tend(Lane& lane, StreamHandle stream) noexcept {
   if (stream == nullptr) {
@@ -195,7 +182,7 @@ Error Pool::free_in_capture(Address address, StreamHandle stream, const StreamSt
 
 Error Pool::free_on_stream(Address address, StreamHandle stream, bool& may_quarantine) {
   StreamState seen;
-  MILLPOND_TRY(state_.fences.inspect(stream, true, seen));
+  MILLPOND_TRY(state_.fences.inspect(stream, seen));
   may_quarantine = !seen.capturing || seen.doomed;
   if (seen.doomed) {
     return Error::InvalidState;
@@ -241,7 +228,7 @@ Error Pool::declare_use(void* pointer, StreamHandle stream) noexcept {
   }
   return catch_host_exhaustion([&] {
     StreamState seen;
-    MILLPOND_TRY(state_.fences.inspect(stream, true, seen));
+    MILLPOND_TRY(state_.fences.inspect(stream, seen));
     const Result<LaneVisit> visited = seen.capturing ? LaneVisit() : visit(stream, seen);
     MILLPOND_TRY(visited.error());
 

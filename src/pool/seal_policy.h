@@ -23,8 +23,6 @@ class SealPolicy {
     young_frees_ = young_frees;
   }
 
-  [[nodiscard]] bool is_young() const { return young_frees_ != 0; }
-
   /// Called after each free, with the heap's bytes before and after it, the unsealed bytes of the
   /// block that it joined, and the lane's live bytes.
   bool wants_seal(size_t bytes_before, size_t bytes_after, size_t merged, size_t live,

@@ -29,7 +29,7 @@ Result<FrameworkStream> name_stream(Framework framework, int index, Stream strea
   return with_gpu(index, [&](pool::Pool& pool) -> Result<FrameworkStream> {
     pool::StreamState seen;
     MILLPOND_TRY(pool.fences().require_health());
-    MILLPOND_TRY(pool.fences().inspect(stream.handle(), true, seen));
+    MILLPOND_TRY(pool.fences().inspect(stream.handle(), seen));
     return FrameworkStream{stream.handle(), key_for(framework, seen.key), seen.id, seen.capturing};
   });
 }

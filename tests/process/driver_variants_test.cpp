@@ -1,5 +1,6 @@
 #include "fake_cuda/fake_cuda.h"
 #include "support/child_process.h"
+#include "support/contexts.h"
 #include "support/cuda_backend.h"
 #include "support/every_call.h"
 #include "support/workload.h"
@@ -44,6 +45,34 @@ TEST(Integrated, GrowthIsTriedThoughTheDriverReportsLittleFree) {
   EXPECT_OK(buffer->resize(512 * kMiB));
   const Block block(kGiB);
   EXPECT_EQ(allocator().allocate(kGiB, 0).error(), Error::MemoryAllocationFailed);
+}
+
+TEST(CreatedContext, IsSeenWhenItsFirstCallIsAFreeOnARecycledHandle) {
+  if (!continues_in_child("")) {
+    return;
+  }
+  CUstream handle = nullptr;
+  Block block;
+  {
+    const OwnedStream old;
+    handle = Stream(old).handle();
+    // Enough that the stream no longer records an event at every free.
+    for (int pair = 0; pair < 1000; ++pair) {
+      allocator().deallocate_async(*allocator().allocate_async(kMiB, 0, old), 0, old);
+    }
+    block = Block(old, kMiB);
+    backend().synchronize(old);
+  }
+  const OwnedContext context(ContextKind::Created);
+  std::optional<OwnedStream> heir;
+  context.run([&] {
+    heir.emplace();
+    ASSERT_EQ(Stream(*heir).handle(), handle);
+    block.fill(*heir);
+    block.free(*heir);
+  });
+  EXPECT_OK(trim(device()));
+  EXPECT_EQ(backend().take_faults(), "");
 }
 
 TEST(SeveralDevices, CopiesBetweenThemNeedNoPeerAccess) {
