@@ -14,6 +14,8 @@ endif()
 add_compile_options(
   "$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-Wconversion;-Wno-missing-field-initializers>"
   $<$<COMPILE_LANGUAGE:C>:-pedantic>)
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Wthread-safety>)
+add_compile_definitions($<$<CONFIG:Debug>:MILLPOND_CHECK_LOCKS>)
 if(MILLPOND_WERROR)
   add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-Werror>)
 endif()

@@ -3,7 +3,7 @@
 #include <mutex>
 
 #include "c_api/conversions.h"
-#include "core/spin_lock.h"
+#include "core/locks.h"
 
 using namespace millpond;
 using namespace millpond::c_api;
@@ -22,7 +22,7 @@ struct Listener {
   millpond_log_handler_t handler = nullptr;
   void* context = nullptr;
 };
-constinit SpinLock listener_lock;
+constinit SpinLock listener_lock{LockRank::kLastSpinLock};
 /// Never cleared, as a thread may be on its way to `forward` when the default is restored.
 constinit Listener listener;
 

@@ -9,7 +9,7 @@
 #include <cstring>
 #include <mutex>
 
-#include "core/spin_lock.h"
+#include "core/locks.h"
 
 namespace millpond {
 namespace {
@@ -33,7 +33,7 @@ struct LogSink {
   LogHandler handler = nullptr;
   void* context = nullptr;
 };
-constinit SpinLock sink_lock;
+constinit SpinLock sink_lock{LockRank::kLastSpinLock};
 constinit LogSink sink;
 
 }  // namespace

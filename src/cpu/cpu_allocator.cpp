@@ -8,10 +8,10 @@
 namespace millpond::cpu {
 namespace {
 
-Error check_ranges(pool::Pool& pool, const Copy& copy) {
+Error check_ranges(pool::DevicePool& pool, const Copy& copy) {
   MILLPOND_TRY(check_copy(copy.dst, copy.src, copy.nbytes));
   const auto check = [&](const void* pointer, bool writes) {
-    const pool::Address start = pool::to_address(pointer);
+    const Address start = to_address(pointer);
     return copy.nbytes != 0 ? pool.check_range({start, start + copy.nbytes}, writes).error()
                             : Error::Ok;
   };
@@ -20,7 +20,7 @@ Error check_ranges(pool::Pool& pool, const Copy& copy) {
 }
 
 Error copy_all(Span<const Copy> copies, DeviceIndex index) {
-  const Result<pool::Pool*> pool = cpu_pool(index);
+  const Result<pool::DevicePool*> pool = cpu_pool(index);
   MILLPOND_TRY(pool.error());
   for (size_t item = 0; item < copies.size(); ++item) {
     if (const Error error = check_ranges(**pool, copies[item]); error != Error::Ok) {
@@ -44,18 +44,18 @@ Error copy(void* dst, const void* src, size_t nbytes, DeviceIndex index) {
 class CpuAllocator final : public DeviceAllocator {
  public:
   Result<void*> allocate(size_t nbytes, DeviceIndex index, size_t alignment) override {
-    const Result<pool::Pool*> pool = cpu_pool(index);
+    const Result<pool::DevicePool*> pool = cpu_pool(index);
     MILLPOND_TRY(pool.error());
     return (*pool)->allocate(nbytes, alignment, thread_lane());
   }
   void deallocate(void* ptr, DeviceIndex index) override {
     if (ptr != nullptr) {
-      const Result<pool::Pool*> pool = cpu_pool(index);
+      const Result<pool::DevicePool*> pool = cpu_pool(index);
       report(pool.ok() ? (*pool)->deallocate(ptr, thread_lane()) : pool.error());
     }
   }
   Error declare_use(void* ptr, DeviceIndex index, Stream /*stream*/) override {
-    const Result<pool::Pool*> pool = cpu_pool(index);
+    const Result<pool::DevicePool*> pool = cpu_pool(index);
     MILLPOND_TRY(pool.error());
     return (*pool)->declare_use(ptr, thread_lane());
   }
@@ -82,7 +82,7 @@ class CpuAllocator final : public DeviceAllocator {
   }
   Error copy_file_to_device(void* dst, const char* path, uint64_t offset, size_t nbytes,
                             DeviceIndex index) override {
-    const Result<pool::Pool*> pool = cpu_pool(index);
+    const Result<pool::DevicePool*> pool = cpu_pool(index);
     MILLPOND_TRY(pool.error());
     MILLPOND_TRY(check_ranges(**pool, {dst, dst, nbytes}));
     FileRange file(path, offset);

@@ -4,36 +4,36 @@
 
 #include "core/lazy.h"
 #include "cpu/host_memory.h"
-#include "cpu/host_stash.h"
+#include "cpu/plain_backup.h"
 
 namespace millpond::cpu {
 namespace {
 
 /// The host queues no work, so every event is done as soon as it is recorded.
-class InstantFences final : public pool::StreamlessFences {
+class InstantFences final : public backend::StreamlessFences {
  public:
-  [[nodiscard]] const std::atomic<pool::Health>& health() const override { return health_; }
+  [[nodiscard]] const std::atomic<backend::Health>& health() const override { return health_; }
   Error halt_reason() override { return Error::Internal; }
-  Result<pool::EventHandle> create_event(pool::Domain /*domain*/) override { return this; }
-  void destroy_event(pool::EventHandle /*event*/) override {}
-  Error record_device(pool::EventHandle /*event*/) override { return Error::Ok; }
-  bool is_done(pool::EventHandle /*event*/) override { return true; }
-  Error wait_on_host(pool::EventHandle /*event*/) override { return Error::Ok; }
+  Result<backend::EventHandle> create_event(backend::Domain /*domain*/) override { return this; }
+  void destroy_event(backend::EventHandle /*event*/) override {}
+  Error record_device(backend::EventHandle /*event*/) override { return Error::Ok; }
+  bool is_done(backend::EventHandle /*event*/) override { return true; }
+  Error wait_on_host(backend::EventHandle /*event*/) override { return Error::Ok; }
   bool knows_of_capture() override { return false; }
 
  private:
-  std::atomic<pool::Health> health_{pool::Health::kGood};
+  std::atomic<backend::Health> health_{backend::Health::kGood};
 };
 
 struct CpuDevice {
   explicit CpuDevice(const pool::Options& options)
-      : pool(options, pages, &virtual_pages, fences, &stash) {}
+      : pool(options, pages, &virtual_pages, fences, &backup) {}
 
   HostPages pages;
   HostVirtualPages virtual_pages;
   InstantFences fences;
-  HostStash stash;
-  pool::Pool pool;
+  PlainBackup backup;
+  pool::DevicePool pool;
 };
 
 constinit Lazy<CpuDevice> device;
@@ -69,7 +69,7 @@ Result<std::unique_ptr<CpuDevice>> start() {
 
 }  // namespace
 
-Result<pool::Pool*> cpu_pool(DeviceIndex index) noexcept {
+Result<pool::DevicePool*> cpu_pool(DeviceIndex index) noexcept {
   if (index != 0 && index != -1) [[unlikely]] {
     return fail(Error::InvalidArgument, "there is no CPU device %d; its index is 0", index);
   }
@@ -78,13 +78,13 @@ Result<pool::Pool*> cpu_pool(DeviceIndex index) noexcept {
   return &(*started)->pool;
 }
 
-pool::Pool* started_cpu_pool() noexcept {
+pool::DevicePool* started_cpu_pool() noexcept {
   CpuDevice* started = device.peek();
   return started != nullptr ? &started->pool : nullptr;
 }
 
 Result<DeviceInfo> cpu_info(DeviceIndex index) noexcept {
-  const Result<pool::Pool*> pool = cpu_pool(index);
+  const Result<pool::DevicePool*> pool = cpu_pool(index);
   MILLPOND_TRY(pool.error());
   HostPages& pages = device.peek()->pages;
   return DeviceInfo{"CPU", pages.total_bytes(), pages.free_bytes(), (*pool)->uses_virtual_memory(),

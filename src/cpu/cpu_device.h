@@ -3,19 +3,19 @@
 #include <millpond/device_allocator.h>
 #include <millpond/device_info.h>
 
-#include "pool/pool.h"
+#include "pool/device/device_pool.h"
 
 namespace millpond::cpu {
 
 /// The CPU's pool, started at the first call and never destroyed. The index is 0 or -1.
-Result<pool::Pool*> cpu_pool(DeviceIndex index) noexcept;
+Result<pool::DevicePool*> cpu_pool(DeviceIndex index) noexcept;
 
 /// The same, or null if it has not been started.
-pool::Pool* started_cpu_pool() noexcept;
+pool::DevicePool* started_cpu_pool() noexcept;
 
 /// With no queued work, streams mean nothing; each thread has a lane instead.
-inline pool::StreamHandle thread_lane() {
-  return static_cast<pool::StreamHandle>(const_cast<void*>(pool::this_thread()));
+inline backend::StreamHandle thread_lane() {
+  return static_cast<backend::StreamHandle>(const_cast<void*>(pool::this_thread()));
 }
 
 Result<DeviceInfo> cpu_info(DeviceIndex index) noexcept;

@@ -10,9 +10,9 @@
 #include <utility>
 
 #include "core/cores.h"
+#include "core/locks.h"
 #include "core/quiet_thread.h"
 #include "core/sizes.h"
-#include "core/spin_lock.h"
 
 namespace millpond::cpu {
 namespace {
@@ -117,7 +117,7 @@ class Crew {
   }
 
   // Not a mutex: a thread that sleeps on one takes longer to wake than a small copy lasts.
-  SpinLock lock_;
+  SpinLock lock_{LockRank::kLastSpinLock};
   sem_t wake_{};
   Job* jobs_ = nullptr;
   std::array<pthread_t, kMostWorkers> threads_{};

@@ -20,10 +20,6 @@
 namespace millpond::cpu {
 namespace {
 
-using pool::Address;
-using pool::Range;
-using pool::to_pointer;
-
 constexpr int kAnonymous = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 constexpr int kFixedSize = F_SEAL_SHRINK | F_SEAL_GROW;
 
@@ -49,7 +45,7 @@ Result<Address> map_aligned(size_t size, size_t alignment, int protection) {
   const size_t padding = alignment - system_page();
   void* mapping = mmap(nullptr, size + padding, protection, kAnonymous, -1, 0);
   MILLPOND_TRY(check(mapping != MAP_FAILED, "mmap", size));
-  const Address raw = pool::to_address(mapping);
+  const Address raw = to_address(mapping);
   const Address start = round_up(raw, alignment);
   for (const Range spare : {Range{raw, start}, Range{start + size, raw + size + padding}}) {
     if (!spare.empty()) {
@@ -99,8 +95,7 @@ size_t HostPages::headroom() {
 }
 
 Result<Address> HostPages::allocate_segment(size_t size) {
-  return map_aligned(size, size % pool::kGranule == 0 ? pool::kGranule : system_page(),
-                     PROT_READ | PROT_WRITE);
+  return map_aligned(size, size % kGranule == 0 ? kGranule : system_page(), PROT_READ | PROT_WRITE);
 }
 
 Error HostPages::free_segment(Range segment) { return unmap_range(segment); }
@@ -116,7 +111,7 @@ Error HostPages::read(Range range, uint8_t* destination) {
 }
 
 Result<Address> HostVirtualPages::reserve(size_t size) {
-  return map_aligned(size, pool::kGranule, PROT_NONE);
+  return map_aligned(size, kGranule, PROT_NONE);
 }
 
 Error HostVirtualPages::unreserve(Range range) { return unmap_range(range); }

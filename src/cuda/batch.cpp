@@ -13,9 +13,6 @@
 namespace millpond::cuda {
 namespace {
 
-using pool::Range;
-using pool::to_address;
-
 /// From this size a copy is worth its own transfers.
 constexpr size_t kSmallestUnpacked = 512 * kKiB;
 /// Fewer than this are not worth compiling and launching the kernel.
@@ -29,7 +26,7 @@ class Pack final : public Cargo {
   Pack(bool to_device, size_t most) : to_device_(to_device) { items_.reserve(most); }
 
   void add(const Copy& copy) {
-    const pool::Address device = to_address(to_device_ ? copy.dst : copy.src);
+    const Address device = to_address(to_device_ ? copy.dst : copy.src);
     const size_t start = size_ + (device - size_) % kWordSize;
     size_ = start + copy.nbytes;
     items_.push_back({{start, size_}, device, to_address(to_device_ ? copy.src : copy.dst)});
@@ -49,7 +46,7 @@ class Pack final : public Cargo {
   void move_items(size_t offset, size_t size, uint8_t* staged) const {
     for (const Item& item : items_in({offset, offset + size})) {
       const Range part = item.place.overlap({offset, offset + size});
-      void* host = pool::to_pointer(item.host + (part.start - item.place.start));
+      void* host = to_pointer(item.host + (part.start - item.place.start));
       uint8_t* packed = staged + (part.start - offset);
       std::memcpy(to_device_ ? packed : host, to_device_ ? host : packed, part.size());
     }
@@ -75,8 +72,8 @@ class Pack final : public Cargo {
  private:
   struct Item {
     Range place;
-    pool::Address device;
-    pool::Address host;
+    Address device;
+    Address host;
   };
 
   [[nodiscard]] Span<const Item> items_in(Range range) const {

@@ -40,7 +40,7 @@ Result<CaptureInfo> capture_info(CUstream stream) {
 }
 
 // Breadth first, so that the usual cost is that of the nodes added since `earlier`.
-Result<bool> descends_from(const CaptureInfo& now, const pool::CapturePosition& earlier) {
+Result<bool> descends_from(const CaptureInfo& now, const backend::CapturePosition& earlier) {
   std::unordered_set<void*> missing(earlier.begin(), earlier.end());
   std::unordered_set<CUgraphNode> seen;
   std::vector<CUgraphNode> queue(now.dependencies, now.dependencies + now.dependency_count);

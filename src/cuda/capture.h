@@ -4,8 +4,8 @@
 #include <memory>
 #include <mutex>
 
+#include "backend/fences.h"
 #include "cuda/driver.h"
-#include "pool/fences.h"
 
 namespace millpond::cuda {
 
@@ -20,14 +20,14 @@ struct CaptureInfo {
 Result<CaptureInfo> capture_info(CUstream stream);
 
 /// Whether every node of `earlier` is one of the stream's dependencies or an ancestor of one.
-Result<bool> descends_from(const CaptureInfo& now, const pool::CapturePosition& earlier);
+Result<bool> descends_from(const CaptureInfo& now, const backend::CapturePosition& earlier);
 
 /// Learns when a capture ends and when its graphs are gone, without keeping the caller's stream.
 ///
 /// For the first it forks a stream of its own into the capture. That stream has no work and is
 /// joined again at once, but shows the capture's status until its end. For the second the graph
 /// holds a user object, which CUDA passes on to clones and executables.
-class GraphWatch final : public pool::CaptureWatch {
+class GraphWatch final : public backend::CaptureWatch {
  public:
   explicit GraphWatch(CUcontext context) : context_(context) {}
 

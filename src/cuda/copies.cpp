@@ -9,8 +9,6 @@
 namespace millpond::cuda {
 namespace {
 
-using pool::to_address;
-
 /// Below these, the driver's own staging of a blocking copy is as fast as ours.
 constexpr size_t kSmallestStagedUpload = 256 * kKiB;
 constexpr size_t kSmallestStagedDownload = 2 * kMiB;
@@ -172,7 +170,7 @@ Result<CUcontext> context_for_blocking_copy(CudaDevice& device) {
 }
 
 Result<CudaDevice*> device_for_copy(DeviceIndex index) {
-  if (health().load(std::memory_order_relaxed) != pool::Health::kGood) {
+  if (health().load(std::memory_order_relaxed) != backend::Health::kGood) {
     return halt_reason();
   }
   return cuda_device(index);

@@ -12,7 +12,8 @@ using cuda::CudaDevice;
 
 // In a forked child the memory is the parent's, and static destructors must pass quietly.
 bool has_nothing_to_free(const void* ptr) {
-  return ptr == nullptr || cuda::health().load(std::memory_order_relaxed) == pool::Health::kForked;
+  return ptr == nullptr ||
+         cuda::health().load(std::memory_order_relaxed) == backend::Health::kForked;
 }
 
 }  // namespace
@@ -62,7 +63,7 @@ Error CudaAllocator::declare_use(void* ptr, DeviceIndex index, Stream stream) {
 }
 
 Result<void*> CudaAllocator::allocate_host(size_t nbytes, size_t alignment) {
-  const Result<pool::Pool*> pool = cuda::pinned_pool();
+  const Result<pool::DevicePool*> pool = cuda::pinned_pool();
   MILLPOND_TRY(pool.error());
   return (*pool)->allocate(nbytes, alignment);
 }

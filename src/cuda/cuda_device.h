@@ -6,9 +6,9 @@
 
 #include "cuda/device_fences.h"
 #include "cuda/device_memory.h"
-#include "cuda/pinned_stash.h"
+#include "cuda/pinned_backup.h"
 #include "cuda/virtual_memory.h"
-#include "pool/pool.h"
+#include "pool/device/device_pool.h"
 
 namespace millpond::cuda {
 
@@ -24,9 +24,9 @@ struct CudaDevice {
         pages(primary, total_bytes, is_integrated),
         virtual_pages(primary, device),
         fences(primary),
-        stash(primary),
+        backup(primary),
         pool(options, pages, virtual_pages.is_supported() ? &virtual_pages : nullptr, fences,
-             &stash) {}
+             &backup) {}
 
   CUdevice ordinal;
   CUcontext context;
@@ -34,8 +34,8 @@ struct CudaDevice {
   DevicePages pages;
   DeviceVirtualPages virtual_pages;
   DeviceFences fences;
-  PinnedStash stash;
-  pool::Pool pool;
+  PinnedBackup backup;
+  pool::DevicePool pool;
   /// The kernel of batched copies, compiled at first need; null if that failed.
   CUfunction scatter_kernel = nullptr;
   std::once_flag scatter_once;

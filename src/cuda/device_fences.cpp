@@ -7,9 +7,9 @@
 namespace millpond::cuda {
 namespace {
 
-using pool::Domain;
-using pool::EventHandle;
-using pool::StreamState;
+using backend::Domain;
+using backend::EventHandle;
+using backend::StreamState;
 
 CUevent as_event(EventHandle event) { return static_cast<CUevent>(event); }
 
@@ -27,7 +27,7 @@ inline Error DeviceFences::ask_driver(CUstream stream, StreamState& state) const
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   MILLPOND_TRY(check(cu_.stream_is_capturing(stream, &status), "cuStreamIsCapturing"));
   state.capturing = status != CU_STREAM_CAPTURE_STATUS_NONE;
-  state.doomed = status == CU_STREAM_CAPTURE_STATUS_INVALIDATED;
+  state.capture_invalidated = status == CU_STREAM_CAPTURE_STATUS_INVALIDATED;
   if (state.capturing) {
     return Error::Ok;
   }
@@ -127,14 +127,14 @@ Error DeviceFences::unless_capturing(Body body) {
              : body();
 }
 
-Error DeviceFences::cover_peer(pool::Fences& peer) {
-  const std::lock_guard guard(pool::announcements.mutex);
+Error DeviceFences::cover_peer(backend::Fences& peer) {
+  const std::lock_guard guard(backend::announcements.mutex);
   peers_.insert(&static_cast<DeviceFences&>(peer));
   return Error::Ok;
 }
 
 Error DeviceFences::cover(const Context& created) {
-  const std::lock_guard all(pool::announcements.mutex);
+  const std::lock_guard all(backend::announcements.mutex);
   const std::lock_guard guard(mutex_);
   if (finds_capture() || legacy_stream_shows_capture()) {
     return fail(Error::InvalidState,
@@ -150,7 +150,7 @@ Error DeviceFences::cover_calling_context() {
 }
 
 Error DeviceFences::record_device(EventHandle event) {
-  const std::lock_guard guard(pool::announcements.mutex);
+  const std::lock_guard guard(backend::announcements.mutex);
   for (DeviceFences* peer : peers_) {
     MILLPOND_TRY(peer->unless_capturing([&] { return relay_.follow(peer->context_); }));
   }
@@ -198,20 +198,21 @@ Result<uint64_t> DeviceFences::capture_id(CUstream stream) {
   return uint64_t{info->id};
 }
 
-Result<std::shared_ptr<pool::CaptureWatch>> DeviceFences::watch_capture(CUstream stream) {
+Result<std::shared_ptr<backend::CaptureWatch>> DeviceFences::watch_capture(CUstream stream) {
   // Listed before it starts, so that its stream is destroyed in time even if the start fails.
   const std::lock_guard guard(mutex_);
   forget_ended_captures();
   watches_.push_back(std::make_shared<GraphWatch>(context_));
   MILLPOND_TRY(watches_.back()->start(stream));
-  return std::shared_ptr<pool::CaptureWatch>(watches_.back());
+  return std::shared_ptr<backend::CaptureWatch>(watches_.back());
 }
 
-Result<bool> DeviceFences::advance(CUstream stream, pool::CapturePosition& position) {
+Result<bool> DeviceFences::advance(CUstream stream, backend::CapturePosition& position) {
   return on_stream(context_, stream, [&]() -> Result<bool> {
     const Result<CaptureInfo> info = capture_info(stream);
     MILLPOND_TRY(info.error());
-    pool::CapturePosition present(info->dependencies, info->dependencies + info->dependency_count);
+    backend::CapturePosition present(info->dependencies,
+                                     info->dependencies + info->dependency_count);
     const Result<bool> follows = descends_from(*info, position);
     if (follows.ok() && *follows) {
       position = std::move(present);
@@ -230,7 +231,7 @@ bool DeviceFences::knows_of_capture() {
     const std::lock_guard guard(device->mutex_);
     return device->finds_capture();
   };
-  const std::lock_guard guard(pool::announcements.mutex);
+  const std::lock_guard guard(backend::announcements.mutex);
   return finds_one(this) || std::any_of(peers_.begin(), peers_.end(), finds_one);
 }
 

@@ -4,47 +4,49 @@
 #include <set>
 #include <vector>
 
+#include "backend/announcements.h"
+#include "backend/fences.h"
 #include "cuda/capture.h"
 #include "cuda/driver.h"
 #include "cuda/relay.h"
-#include "pool/announcements.h"
-#include "pool/fences.h"
 
 namespace millpond::cuda {
 
 /// Streams, events and captures of one device. Every event that it hands out is of a primary
 /// context.
-class DeviceFences final : public pool::Fences {
+class DeviceFences final : public backend::Fences {
  public:
   explicit DeviceFences(CUcontext context) : cu_(driver()), context_(context), relay_(context) {}
 
-  [[nodiscard]] const std::atomic<pool::Health>& health() const override { return cuda::health(); }
+  [[nodiscard]] const std::atomic<backend::Health>& health() const override {
+    return cuda::health();
+  }
   Error halt_reason() override { return cuda::halt_reason(); }
 
-  Error inspect(CUstream stream, pool::StreamState& state) override;
+  Error inspect(CUstream stream, backend::StreamState& state) override;
   Result<bool> is_capturing(CUstream stream) override;
-  Result<pool::Domain> domain_of(CUstream stream) override;
+  Result<backend::Domain> domain_of(CUstream stream) override;
   Result<bool> is_safe_to_record_from_afar(CUstream stream) override;
 
-  Result<pool::EventHandle> create_event(pool::Domain domain) override;
-  void destroy_event(pool::EventHandle event) override;
-  Error record(pool::EventHandle event, CUstream stream, pool::Domain domain) override;
-  Error record_device(pool::EventHandle event) override;
+  Result<backend::EventHandle> create_event(backend::Domain domain) override;
+  void destroy_event(backend::EventHandle event) override;
+  Error record(backend::EventHandle event, CUstream stream, backend::Domain domain) override;
+  Error record_device(backend::EventHandle event) override;
   Error cover_calling_context() override;
-  Error cover_peer(pool::Fences& peer) override;
-  bool is_done(pool::EventHandle event) override;
-  Error wait_on_host(pool::EventHandle event) override;
-  Error wait_on_stream(CUstream stream, pool::EventHandle event) override;
+  Error cover_peer(backend::Fences& peer) override;
+  bool is_done(backend::EventHandle event) override;
+  Error wait_on_host(backend::EventHandle event) override;
+  Error wait_on_stream(CUstream stream, backend::EventHandle event) override;
   Error order(CUstream first, CUstream second) override;
   Result<CUcontext> context_for(CUstream stream) override;
   Error run_in(CUcontext context, const std::function<Error()>& body) override;
 
   Result<uint64_t> capture_id(CUstream stream) override;
-  Result<std::shared_ptr<pool::CaptureWatch>> watch_capture(CUstream stream) override;
-  Result<bool> advance(CUstream stream, pool::CapturePosition& position) override;
+  Result<std::shared_ptr<backend::CaptureWatch>> watch_capture(CUstream stream) override;
+  Result<bool> advance(CUstream stream, backend::CapturePosition& position) override;
   void announce_captures(int change) override;
   [[nodiscard]] bool has_announced_capture() const override {
-    return announced_ != 0 || pool::announcements.count != 0;
+    return announced_ != 0 || backend::announcements.count != 0;
   }
   bool knows_of_capture() override;
 
@@ -54,8 +56,8 @@ class DeviceFences final : public pool::Fences {
   template <typename Body>
   Error unless_capturing(Body body);
   Error cover(const Context& created);
-  Error ask_driver(CUstream stream, pool::StreamState& state) const;
-  Error inspect_default(CUstream stream, pool::StreamState& state) const;
+  Error ask_driver(CUstream stream, backend::StreamState& state) const;
+  Error inspect_default(CUstream stream, backend::StreamState& state) const;
 
   const Driver& cu_;
   CUcontext context_;

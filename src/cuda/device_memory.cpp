@@ -4,9 +4,6 @@
 
 namespace millpond::cuda {
 
-using pool::Address;
-using pool::Range;
-
 Result<size_t> DevicePages::ask_free_bytes() {
   size_t free = 0;
   size_t total = 0;
@@ -62,7 +59,7 @@ Error DevicePages::fill(Range range, uint8_t value) {
 
 Error DevicePages::read(Range range, uint8_t* destination) {
   return run_aside("cuMemcpyAsync", [&](const Driver& cu) {
-    return cu.memcpy_async(pool::to_address(destination), range.start, range.size(), side_stream_);
+    return cu.memcpy_async(to_address(destination), range.start, range.size(), side_stream_);
   });
 }
 

@@ -1,12 +1,12 @@
 #pragma once
 
+#include "backend/pages.h"
 #include "cuda/driver.h"
-#include "pool/pages.h"
 
 namespace millpond::cuda {
 
 /// Plain device allocations.
-class DevicePages final : public pool::Pages {
+class DevicePages final : public backend::Pages {
  public:
   DevicePages(CUcontext context, size_t total_bytes, bool is_integrated)
       : context_(context), total_(total_bytes), is_integrated_(is_integrated) {}
@@ -14,10 +14,10 @@ class DevicePages final : public pool::Pages {
   [[nodiscard]] size_t total_bytes() const override { return total_; }
   size_t free_bytes() override;
   size_t headroom() override;
-  Result<pool::Address> allocate_segment(size_t size) override;
-  Error free_segment(pool::Range segment) override;
-  Error fill(pool::Range range, uint8_t value) override;
-  Error read(pool::Range range, uint8_t* destination) override;
+  Result<Address> allocate_segment(size_t size) override;
+  Error free_segment(Range segment) override;
+  Error fill(Range range, uint8_t value) override;
+  Error read(Range range, uint8_t* destination) override;
 
  private:
   template <typename Enqueue>

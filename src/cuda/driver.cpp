@@ -12,7 +12,7 @@
 namespace millpond::cuda {
 namespace {
 
-using pool::Health;
+using backend::Health;
 
 enum class Stage : uint8_t { kClosed, kOpening, kOpen, kAbsent };
 

@@ -7,7 +7,7 @@
 
 #include <atomic>
 
-#include "pool/fences.h"
+#include "backend/fences.h"
 
 namespace millpond::cuda {
 
@@ -92,7 +92,7 @@ Result<const Driver*> open_driver() noexcept;
 const Driver& driver() noexcept;
 
 /// Leaves kGood for ever, at a sticky error or in a forked child.
-const std::atomic<pool::Health>& health() noexcept;
+const std::atomic<backend::Health>& health() noexcept;
 /// The failure that says why it did.
 Error halt_reason() noexcept;
 

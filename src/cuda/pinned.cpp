@@ -9,18 +9,20 @@
 namespace millpond::cuda {
 namespace {
 
-using pool::EventHandle;
+using backend::EventHandle;
 
 /// Any device may be using host memory, so one event here is one on each device in use.
-class HostFences final : public pool::StreamlessFences {
+class HostFences final : public backend::StreamlessFences {
  public:
   /// `context` is the one that callers are likeliest to be in.
   explicit HostFences(CUcontext context = nullptr) : context_(context) {}
 
-  [[nodiscard]] const std::atomic<pool::Health>& health() const override { return cuda::health(); }
+  [[nodiscard]] const std::atomic<backend::Health>& health() const override {
+    return cuda::health();
+  }
   Error halt_reason() override { return cuda::halt_reason(); }
 
-  Result<EventHandle> create_event(pool::Domain /*domain*/) override {
+  Result<EventHandle> create_event(backend::Domain /*domain*/) override {
     return EventHandle{new Events{}};
   }
   void destroy_event(EventHandle event) override {
@@ -119,49 +121,49 @@ struct PinnedMemory {
 
   PinnedPages pages;
   HostFences fences;
-  pool::Pool pool;
+  pool::DevicePool pool;
 };
 
 constinit Lazy<PinnedMemory> pinned;
 constinit std::atomic<size_t> cache_limit{2 * kGiB};
 
 [[gnu::destructor]] void report_pinned_leaks() {
-  if (pool::Pool* pool = started_pinned_pool()) {
+  if (pool::DevicePool* pool = started_pinned_pool()) {
     pool->report_leaks();
   }
 }
 
 }  // namespace
 
-pool::Pool* started_pinned_pool() noexcept {
+pool::DevicePool* started_pinned_pool() noexcept {
   PinnedMemory* memory = pinned.peek();
   return memory != nullptr ? &memory->pool : nullptr;
 }
 
 Error free_pinned(void* pointer) noexcept {
-  const Result<pool::Pool*> pool = pinned_pool();
+  const Result<pool::DevicePool*> pool = pinned_pool();
   MILLPOND_TRY(pool.error());
   MILLPOND_TRY((*pool)->deallocate(pointer));
   return (*pool)->shrink_cache(cache_limit.load());
 }
 
 Error limit_pinned_cache(size_t limit) noexcept {
-  const Result<pool::Pool*> pool = pinned_pool();
+  const Result<pool::DevicePool*> pool = pinned_pool();
   MILLPOND_TRY(pool.error());
   cache_limit.store(limit);
   return (*pool)->shrink_cache(limit);
 }
 
 Error trim_pinned() noexcept {
-  if (pool::Pool* pool = started_pinned_pool()) {
+  if (pool::DevicePool* pool = started_pinned_pool()) {
     MILLPOND_TRY(pool->trim());
   }
   // Unpinning may wait for the whole device, which a capture forbids.
   return HostFences().knows_of_capture() ? Error::Ok : Staging::trim();
 }
 
-Result<pool::Pool*> pinned_pool() noexcept {
-  if (pool::Pool* pool = started_pinned_pool()) {
+Result<pool::DevicePool*> pinned_pool() noexcept {
+  if (pool::DevicePool* pool = started_pinned_pool()) {
     return pool;
   }
   const Result<CudaDevice*> device = cuda_device(-1);

@@ -1,14 +1,14 @@
 #pragma once
 
-#include "pool/pool.h"
+#include "pool/device/device_pool.h"
 
 namespace millpond::cuda {
 
 /// The pool of pinned host memory, which serves every device. Made at first use, never destroyed.
-Result<pool::Pool*> pinned_pool() noexcept;
+Result<pool::DevicePool*> pinned_pool() noexcept;
 
 /// The same, or null if it has not been started.
-pool::Pool* started_pinned_pool() noexcept;
+pool::DevicePool* started_pinned_pool() noexcept;
 
 /// Frees a block, and keeps the cache within its limit.
 Error free_pinned(void* pointer) noexcept;

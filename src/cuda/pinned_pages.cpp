@@ -8,13 +8,10 @@
 namespace millpond::cuda {
 namespace {
 
-using pool::Address;
-using pool::to_pointer;
-
 /// Most of the cost of pinning is the kernel zeroing pages, which the driver does on one thread.
 class Touch final : public cpu::Job {
  public:
-  Touch(Address start, size_t size) : Job(size, pool::kGranule, 4 * kMiB), start_(start) {}
+  Touch(Address start, size_t size) : Job(size, kGranule, 4 * kMiB), start_(start) {}
 
  private:
   void do_piece(size_t offset, size_t size) noexcept override {
@@ -48,7 +45,7 @@ Result<Address> PinnedPages::allocate_segment(size_t size) {
   return start;
 }
 
-Error PinnedPages::free_segment(pool::Range segment) {
+Error PinnedPages::free_segment(Range segment) {
   MILLPOND_TRY(call_safely(context_, "cuMemHostUnregister", [&](const Driver& cu) {
     return cu.mem_host_unregister(to_pointer(segment.start));
   }));

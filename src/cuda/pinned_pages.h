@@ -10,8 +10,8 @@ class PinnedPages final : public cpu::HostPages {
  public:
   explicit PinnedPages(CUcontext context) : context_(context) {}
 
-  Result<pool::Address> allocate_segment(size_t size) override;
-  Error free_segment(pool::Range segment) override;
+  Result<Address> allocate_segment(size_t size) override;
+  Error free_segment(Range segment) override;
 
  private:
   CUcontext context_;

@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "core/failure.h"
+#include "core/locks.h"
 #include "core/profiler_range.h"
-#include "core/spin_lock.h"
 #include "cpu/bulk_copy.h"
 #include "cpu/crew.h"
 

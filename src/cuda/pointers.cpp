@@ -6,9 +6,6 @@
 namespace millpond::cuda {
 namespace {
 
-using pool::Address;
-using pool::Range;
-
 struct Facts {
   unsigned type = 0;
   int device = -1;
@@ -41,15 +38,15 @@ Result<Facts> ask_driver(Address address) {
 }  // namespace
 
 Result<DeviceIndex> device_of(const void* pointer) {
-  const Result<Facts> facts = ask_driver(pool::to_address(pointer));
+  const Result<Facts> facts = ask_driver(to_address(pointer));
   MILLPOND_TRY(facts.error());
   return facts->device;
 }
 
 Result<Memory> RangeChecker::check(const void* pointer, size_t size, bool writes) const {
-  const Range range{pool::to_address(pointer), pool::to_address(pointer) + size};
+  const Range range{to_address(pointer), to_address(pointer) + size};
   Memory memory = Memory::kUnknown;
-  const auto try_pool = [&](pool::Pool* pool, Memory kind) {
+  const auto try_pool = [&](pool::DevicePool* pool, Memory kind) {
     const Result<bool> found =
         pool != nullptr && memory == Memory::kUnknown ? pool->check_range(range, writes) : false;
     memory = *found ? kind : memory;
@@ -68,7 +65,7 @@ Result<Memory> RangeChecker::check(const void* pointer, size_t size, bool writes
 }
 
 Result<Memory> RangeChecker::resolve(const void* pointer, size_t size, Memory known) {
-  const Range range{pool::to_address(pointer), pool::to_address(pointer) + size};
+  const Range range{to_address(pointer), to_address(pointer) + size};
   if (known != Memory::kUnknown) {
     return known;
   }

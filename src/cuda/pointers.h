@@ -34,7 +34,7 @@ class RangeChecker {
  private:
   CudaDevice& device_;
   /// The device allocation last found, as the copies of a batch often share one.
-  pool::Range last_allocation_;
+  Range last_allocation_;
 };
 
 }  // namespace millpond::cuda

@@ -10,8 +10,6 @@
 namespace millpond::cuda {
 namespace {
 
-using pool::kGranule;
-
 constexpr size_t kDefaultStaging = 64 * kMiB;
 constexpr size_t kMostRings = 4;
 /// Trying to pin costs more than a small copy saves, so a failure is not tried again at once.
@@ -50,7 +48,7 @@ Result<std::unique_ptr<Area>> plan_area() {
 }  // namespace
 
 size_t Ring::start_for(size_t bytes) const {
-  const size_t start = round_up(head_, pool::kMinAlignment);
+  const size_t start = round_up(head_, kMinAlignment);
   return start % kPieceSize + bytes <= kPieceSize ? start : round_up(head_, kPieceSize);
 }
 
@@ -155,7 +153,7 @@ Result<Staging::Lease> Staging::lease(CUcontext context, CUstream stream,
     return Lease();
   }
   const size_t size = all.ring_sizes[static_cast<size_t>(unused.get() - all.rings.data())];
-  const Result<pool::Address> start = PinnedPages(context).allocate_segment(size);
+  const Result<Address> start = PinnedPages(context).allocate_segment(size);
   if (!start.ok()) {
     all.copies_until_try = kCopiesBetweenTries;
     return Lease();

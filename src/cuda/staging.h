@@ -6,8 +6,8 @@
 #include <memory>
 #include <optional>
 
+#include "core/range.h"
 #include "cuda/driver.h"
-#include "pool/range.h"
 
 namespace millpond::cuda {
 
@@ -24,7 +24,7 @@ class Ring {
   [[nodiscard]] size_t tail() const { return tail_; }
   [[nodiscard]] bool is_idle() const { return first_mark_ == end_mark_; }
   [[nodiscard]] uint8_t* at(size_t position) const {
-    return static_cast<uint8_t*>(pool::to_pointer(memory_.start + position % size()));
+    return static_cast<uint8_t*>(to_pointer(memory_.start + position % size()));
   }
   /// How many bytes lie between `position` and the end of the memory.
   [[nodiscard]] size_t run_from(size_t position) const { return size() - position % size(); }
@@ -57,7 +57,7 @@ class Ring {
 
   std::atomic<bool> taken_{false};
   bool broken_ = false;
-  pool::Range memory_;
+  Range memory_;
   size_t head_ = 0;
   size_t tail_ = 0;
   /// That of the events.

@@ -9,9 +9,7 @@
 
 namespace millpond::cuda {
 
-using pool::Address;
-using pool::PageHandle;
-using pool::Range;
+using backend::PageHandle;
 
 constexpr CUmemAllocationHandleType kDescriptor = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 constexpr CUdevice_attribute kHasDescriptors =
@@ -21,7 +19,7 @@ DeviceVirtualPages::DeviceVirtualPages(CUcontext context, CUdevice device) : con
   properties_.type = CU_MEM_ALLOCATION_TYPE_PINNED;
   properties_.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
   properties_.location.id = device;
-  users_.set(static_cast<size_t>(device));
+  users_[static_cast<size_t>(device)] = true;
 }
 
 bool DeviceVirtualPages::is_supported() const {
@@ -34,13 +32,13 @@ bool DeviceVirtualPages::is_supported() const {
          supported != 0 &&
          cu.mem_get_granularity(&granularity, &properties_, CU_MEM_ALLOC_GRANULARITY_MINIMUM) ==
              CUDA_SUCCESS &&
-         granularity != 0 && pool::kGranule % granularity == 0;
+         granularity != 0 && kGranule % granularity == 0;
 }
 
 Result<Address> DeviceVirtualPages::reserve(size_t size) {
   CUdeviceptr start = 0;
   MILLPOND_TRY(call_safely(context_, "cuMemAddressReserve", [&](const Driver& cu) {
-    return cu.mem_address_reserve(&start, size, pool::kGranule, 0, 0);
+    return cu.mem_address_reserve(&start, size, kGranule, 0, 0);
   }));
   return Address{start};
 }
@@ -102,7 +100,7 @@ Error DeviceVirtualPages::set_peer(DeviceIndex peer, bool has_access) {
                   properties_.location.id);
     }
   }
-  users_.set(static_cast<size_t>(peer), has_access);
+  users_[static_cast<size_t>(peer)] = has_access;
   return Error::Ok;
 }
 
@@ -134,7 +132,7 @@ Result<PageHandle> DeviceVirtualPages::create_shared(size_t size) {
 Result<PageHandle> DeviceVirtualPages::import(int descriptor) {
   CUmemGenericAllocationHandle page = 0;
   MILLPOND_TRY(call_safely(context_, "cuMemImportFromShareableHandle", [&](const Driver& cu) {
-    return cu.mem_import(&page, pool::to_pointer(static_cast<Address>(descriptor)), kDescriptor);
+    return cu.mem_import(&page, to_pointer(static_cast<Address>(descriptor)), kDescriptor);
   }));
   return PageHandle{page};
 }
@@ -161,7 +159,7 @@ Error DeviceVirtualPages::map_shared(Range range, int& descriptor) {
     restore([&] { return driver().mem_release(*page); });
   }
   if (!is_new && error != Error::Ok && error != Error::MemoryAllocationFailed &&
-      health().load() == pool::Health::kGood) {
+      health().load() == backend::Health::kGood) {
     return fail_in_driver(Error::InvalidArgument, last_driver_error(),
                           "the descriptor is not a shared buffer of %zu bytes: %s", range.size(),
                           last_error_message());

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <vector>
 
-#include "pool/fences.h"
+#include "backend/fences.h"
 #include "pool/labels.h"
 #include "pool/mapper.h"
 #include "pool/slab_zone.h"

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/spin_lock.h"
+#include "core/locks.h"
 #include "pool/heap.h"
 #include "pool/live_gauge.h"
 #include "pool/seal_policy.h"
@@ -142,7 +142,7 @@ struct alignas(64) Lane {
     }
   }
 
-  SpinLock lock;
+  SpinLock lock{LockRank::kStreamCache};
   Role role = Role::kSpare;
   /// The stream is sure to be alive, and any thread may record on it.
   bool recordable = false;

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <mutex>
 
-#include "core/spin_lock.h"
+#include "core/locks.h"
 
 namespace millpond::pool {
 
@@ -67,7 +67,7 @@ class LiveGauge {
   void restart();
   [[nodiscard]] size_t latest_peak() const { return peak_.load(std::memory_order_relaxed); }
 
-  alignas(64) SpinLock lock_;
+  alignas(64) SpinLock lock_{LockRank::kLastSpinLock};
   /// The peak since `outside_` last changed. Always the sum of the allowances and `spare_`.
   std::atomic<size_t> peak_{0};
   size_t spare_ = 0;

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "pool/pages.h"
+#include "pool/range.h"
 #include "pool/tally.h"
 
 namespace millpond::pool {

@@ -1,6 +1,6 @@
 // The pool's start and end, bindings and arenas.
 
-#include "pool/pool.h"
+#include "pool/device/device_pool.h"
 
 namespace millpond::pool {
 
@@ -17,8 +17,8 @@ Error as_bound(Fences& fences, const Lane& lane, Body body) {
 
 }  // namespace
 
-Pool::Pool(const Options& options, Pages& pages, VirtualPages* virtual_pages, Fences& fences,
-           Stash* stash, Pool* root)
+DevicePool::DevicePool(const Options& options, Pages& pages, VirtualPages* virtual_pages,
+                       Fences& fences, HostBackup* stash, DevicePool* root)
     : own_commons_{.limit = options.limit},
       state_(options, pages, virtual_pages, fences,
              root != nullptr ? root->own_commons_ : own_commons_),
@@ -42,13 +42,13 @@ Pool::Pool(const Options& options, Pages& pages, VirtualPages* virtual_pages, Fe
   }
 }
 
-Pool::~Pool() {
-  for (Pool* pool = root_ == this ? next_.load() : nullptr; pool != nullptr;) {
+DevicePool::~DevicePool() {
+  for (DevicePool* pool = root_ == this ? next_.load() : nullptr; pool != nullptr;) {
     delete std::exchange(pool, pool->next_.load());
   }
 }
 
-Result<Lane*> Pool::bind(StreamHandle stream) noexcept {
+Result<Lane*> DevicePool::bind(StreamHandle stream) noexcept {
   if (state_.health.load(std::memory_order_relaxed) != Health::kGood) {
     return state_.fences.halt_reason();
   }
@@ -73,7 +73,7 @@ Result<Lane*> Pool::bind(StreamHandle stream) noexcept {
   });
 }
 
-void Pool::unbind(Lane& lane, bool had_announced) noexcept {
+void DevicePool::unbind(Lane& lane, bool had_announced) noexcept {
   if (state_.health.load(std::memory_order_relaxed) == Health::kForked) {
     return;
   }
@@ -89,7 +89,8 @@ void Pool::unbind(Lane& lane, bool had_announced) noexcept {
   }
 }
 
-Result<void*> Pool::allocate_bound_slowly(size_t size, size_t alignment, Lane& lane) noexcept {
+Result<void*> DevicePool::allocate_bound_slowly(size_t size, size_t alignment,
+                                                Lane& lane) noexcept {
   void* block = nullptr;
   MILLPOND_TRY(as_bound(state_.fences, lane, [&] {
     const Result<void*> result = allocate_slowly(size, alignment, lane.stream);
@@ -99,7 +100,7 @@ Result<void*> Pool::allocate_bound_slowly(size_t size, size_t alignment, Lane& l
   return block;
 }
 
-Error Pool::deallocate_bound_slowly(Address address, Lane& lane) noexcept {
+Error DevicePool::deallocate_bound_slowly(Address address, Lane& lane) noexcept {
   bool entered = false;
   const auto free = [&] {
     entered = true;
@@ -110,7 +111,7 @@ Error Pool::deallocate_bound_slowly(Address address, Lane& lane) noexcept {
   return entered ? error : as_bound(state_.fences, lane, free);
 }
 
-void Pool::announce_capture(Lane& lane, bool begins) noexcept {
+void DevicePool::announce_capture(Lane& lane, bool begins) noexcept {
   (void)locked([&](PoolLock&) {
     const std::lock_guard guard(lane.lock);
     if (begins) {
@@ -123,7 +124,7 @@ void Pool::announce_capture(Lane& lane, bool begins) noexcept {
   });
 }
 
-Result<std::shared_ptr<Arena>> Pool::open_arena() noexcept {
+Result<std::shared_ptr<Arena>> DevicePool::open_arena() noexcept {
   return locked([&](PoolLock&) {
     Result<std::shared_ptr<Arena>> arena = graphs_.make_arena();
     if (arena.ok()) {
@@ -133,11 +134,11 @@ Result<std::shared_ptr<Arena>> Pool::open_arena() noexcept {
   });
 }
 
-Error Pool::attach(const std::shared_ptr<Arena>& arena, StreamHandle stream) noexcept {
+Error DevicePool::attach(const std::shared_ptr<Arena>& arena, StreamHandle stream) noexcept {
   return locked([&](PoolLock&) {
     StreamState seen;
     MILLPOND_TRY(state_.fences.inspect(stream, seen));
-    if (!seen.capturing || seen.doomed) {
+    if (!seen.capturing || seen.capture_invalidated) {
       return fail(Error::InvalidState, "an arena attaches only to a stream that is capturing");
     }
     reclaimer_.collect(nullptr, Reclaimer::Effort::kLight);
@@ -145,14 +146,14 @@ Error Pool::attach(const std::shared_ptr<Arena>& arena, StreamHandle stream) noe
   });
 }
 
-void Pool::close_arena(Arena& arena) noexcept {
+void DevicePool::close_arena(Arena& arena) noexcept {
   (void)locked([&](PoolLock&) {
     arena.open = false;
     return Error::Ok;
   });
 }
 
-Error Pool::set_out_of_memory_handler(OutOfMemoryHandler handler, void* context) noexcept {
+Error DevicePool::set_out_of_memory_handler(OutOfMemoryHandler handler, void* context) noexcept {
   return locked([&](PoolLock&) {
     handler_ = handler;
     handler_context_ = context;
@@ -160,7 +161,7 @@ Error Pool::set_out_of_memory_handler(OutOfMemoryHandler handler, void* context)
   });
 }
 
-bool Pool::may_own(const void* pointer) noexcept {
+bool DevicePool::may_own(const void* pointer) noexcept {
   const Address address = to_address(pointer);
   return state_.labels.find(address).kind() != Label::kNone || tagged_pool_at(address) != nullptr ||
          locked([&](PoolLock&) {
@@ -168,7 +169,7 @@ bool Pool::may_own(const void* pointer) noexcept {
          }) == Error::Ok;
 }
 
-void Pool::report_leaks() noexcept {
+void DevicePool::report_leaks() noexcept {
   if (state_.options.debug == DebugMode::kOff) {
     return;
   }
@@ -188,17 +189,17 @@ void Pool::report_leaks() noexcept {
   });
 }
 
-void Pool::lock_all() noexcept {
+void DevicePool::lock_all() noexcept {
   state_.mutex.lock();
-  for (Pool* pool = this; pool != nullptr; pool = pool->next_.load()) {
+  for (DevicePool* pool = this; pool != nullptr; pool = pool->next_.load()) {
     for (const auto& lane : pool->state_.lanes.all()) {
       lane->lock.lock();
     }
   }
 }
 
-void Pool::unlock_all() noexcept {
-  for (Pool* pool = this; pool != nullptr; pool = pool->next_.load()) {
+void DevicePool::unlock_all() noexcept {
+  for (DevicePool* pool = this; pool != nullptr; pool = pool->next_.load()) {
     for (const auto& lane : pool->state_.lanes.all()) {
       lane->lock.unlock();
     }

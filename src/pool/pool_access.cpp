@@ -1,17 +1,17 @@
 // Who besides the device may reach the pool's pages: its peers, and network cards.
 
-#include "pool/pool.h"
+#include "pool/device/device_pool.h"
 
 namespace millpond::pool {
 
-Error Pool::require_virtual_memory(const char* feature) const {
+Error DevicePool::require_virtual_memory(const char* feature) const {
   return uses_virtual_memory()
              ? Error::Ok
              : fail(Error::NotSupported, "without virtual memory the pool does not support %s: %s",
                     feature, fallback_reason_);
 }
 
-Error Pool::grant_access_again() {
+Error DevicePool::grant_access_again() {
   const auto grant = [](Mapper& mapper, const PageMap& pages, bool writable) {
     for (const auto& [start, page] : pages) {
       if (page.mapped) {
@@ -27,7 +27,7 @@ Error Pool::grant_access_again() {
   return state_.views.grant_access_again();
 }
 
-Error Pool::enable_peer_access(DeviceIndex peer) noexcept {
+Error DevicePool::enable_peer_access(DeviceIndex peer) noexcept {
   return locked([&](PoolLock&) {
     MILLPOND_TRY(require_virtual_memory("peer access"));
     VirtualPages& pages = *state_.backing.virtual_pages();
@@ -35,7 +35,7 @@ Error Pool::enable_peer_access(DeviceIndex peer) noexcept {
       return Error::Ok;
     }
     MILLPOND_TRY(pages.set_peer(peer, true));
-    for (Pool* pool = this; pool != nullptr; pool = pool->next_.load()) {
+    for (DevicePool* pool = this; pool != nullptr; pool = pool->next_.load()) {
       if (const Error error = pool->grant_access_again(); error != Error::Ok) {
         (void)pages.set_peer(peer, false);
         return error;
@@ -45,7 +45,7 @@ Error Pool::enable_peer_access(DeviceIndex peer) noexcept {
   });
 }
 
-Error Pool::enable_rdma() noexcept {
+Error DevicePool::enable_rdma() noexcept {
   return locked([&](PoolLock& lock) {
     MILLPOND_TRY(require_virtual_memory("RDMA"));
     if (!state_.commons.pages_stay && device_live_bytes() == 0) {
@@ -54,7 +54,7 @@ Error Pool::enable_rdma() noexcept {
     if (state_.commons.pages_stay) {
       return Error::Ok;
     }
-    for (Pool* pool = this; pool != nullptr; pool = pool->next_.load()) {
+    for (DevicePool* pool = this; pool != nullptr; pool = pool->next_.load()) {
       if (pool->state_.reserved.bytes() != 0 || pool->state_.phase != Phase::kAwake) {
         return fail(Error::InvalidState,
                     "RDMA must be enabled while the pool is empty, as its pages are made for it");

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdio>
 
-#include "pool/pool.h"
+#include "pool/device/device_pool.h"
 
 namespace millpond::pool {
 namespace {
@@ -41,7 +41,7 @@ Error out_of_memory(const OutOfMemoryReport& report, bool pinned) {
 
 }  // namespace
 
-Result<void*> Pool::take(size_t size, size_t alignment) noexcept {
+Result<void*> DevicePool::take(size_t size, size_t alignment) noexcept {
   if (size_t rounded = size; is_ordinary(rounded, alignment) &&
                              !state_.quarantine_is_crowded.load(std::memory_order_relaxed)) {
     Lane& shared = state_.lanes.shared();
@@ -53,7 +53,7 @@ Result<void*> Pool::take(size_t size, size_t alignment) noexcept {
   return allocate_slowly(size, alignment, nullptr);
 }
 
-Result<LaneVisit> Pool::visit(StreamHandle stream, const StreamState& seen) {
+Result<LaneVisit> DevicePool::visit(StreamHandle stream, const StreamState& seen) {
   if (Lane* lane = state_.lanes.guess(seen.key)) {
     const std::lock_guard guard(lane->lock);
     if (lane->key == seen.key && lane->stream_id == seen.id) {
@@ -68,8 +68,8 @@ Result<LaneVisit> Pool::visit(StreamHandle stream, const StreamState& seen) {
   return state_.lanes.visit(stream, seen);
 }
 
-Result<Address> Pool::serve(size_t size, size_t alignment, StreamHandle stream,
-                            const StreamState* named) {
+Result<Address> DevicePool::serve(size_t size, size_t alignment, StreamHandle stream,
+                                  const StreamState* named) {
   if (stream != nullptr) {
     return named != nullptr ? serve_framework(size, alignment, stream, *named)
                             : serve_stream(size, alignment, stream);
@@ -83,11 +83,11 @@ Result<Address> Pool::serve(size_t size, size_t alignment, StreamHandle stream,
   return miss_path_.serve(request, lock);
 }
 
-Result<Address> Pool::serve_stream(size_t size, size_t alignment, StreamHandle stream) {
+Result<Address> DevicePool::serve_stream(size_t size, size_t alignment, StreamHandle stream) {
   Request request{.size = size, .alignment = alignment};
   StreamState seen;
   MILLPOND_TRY(state_.fences.inspect(stream, seen));
-  if (seen.doomed) {
+  if (seen.capture_invalidated) {
     return fail(Error::InvalidState, "the stream's capture has already failed; end it first");
   }
   if (seen.capturing) {
@@ -107,7 +107,7 @@ Result<Address> Pool::serve_stream(size_t size, size_t alignment, StreamHandle s
 }
 
 // Leaves the breakdown as the thread's last failure, whatever the handler does.
-bool Pool::handler_wants_retry(size_t size, uint32_t retries, PoolLock& lock) {
+bool DevicePool::handler_wants_retry(size_t size, uint32_t retries, PoolLock& lock) {
   const OutOfMemoryReport report{state_.options.device, size, state_.pages.free_bytes(),
                                  measure_device(), retries};
   const OutOfMemoryHandler handler = in_handler ? nullptr : root_->handler_;
@@ -125,8 +125,8 @@ bool Pool::handler_wants_retry(size_t size, uint32_t retries, PoolLock& lock) {
   return retry;
 }
 
-Result<void*> Pool::allocate_slowly(size_t size, size_t alignment, StreamHandle stream,
-                                    const StreamState* named) noexcept {
+Result<void*> DevicePool::allocate_slowly(size_t size, size_t alignment, StreamHandle stream,
+                                          const StreamState* named) noexcept {
   if (!std::has_single_bit(alignment) || alignment > kMaxAlignment) {
     return fail(Error::InvalidArgument, "alignment %zu is not a power of two up to 2 MiB",
                 alignment);

@@ -1,6 +1,6 @@
 // The calls of PyTorch and CuPy, whose frees are not ordered after the blocks' readers.
 
-#include "pool/pool.h"
+#include "pool/device/device_pool.h"
 
 namespace millpond::pool {
 namespace {
@@ -16,7 +16,8 @@ bool serves(const Lane& lane, const FrameworkStream& stream) {
 
 }  // namespace
 
-Address Pool::try_allocate(size_t size, size_t alignment, const FrameworkStream& stream) noexcept {
+Address DevicePool::try_allocate(size_t size, size_t alignment,
+                                 const FrameworkStream& stream) noexcept {
   Lane* lane = state_.lanes.guess(stream.key);
   if (lane == nullptr || !is_ordinary(size, alignment)) [[unlikely]] {
     return 0;
@@ -25,7 +26,7 @@ Address Pool::try_allocate(size_t size, size_t alignment, const FrameworkStream&
   return serves(*lane, stream) ? try_allocate(*lane, size) : 0;
 }
 
-void* Pool::reuse(size_t size, size_t alignment, const FrameworkStream& stream) noexcept {
+void* DevicePool::reuse(size_t size, size_t alignment, const FrameworkStream& stream) noexcept {
   void* block = to_pointer(try_allocate(size, alignment, stream));
   if (block != nullptr && trace::is_on()) [[unlikely]] {
     record(block, size, stream.handle, nullptr);
@@ -33,7 +34,8 @@ void* Pool::reuse(size_t size, size_t alignment, const FrameworkStream& stream) 
   return block;
 }
 
-Result<void*> Pool::take(size_t size, size_t alignment, const FrameworkStream& stream) noexcept {
+Result<void*> DevicePool::take(size_t size, size_t alignment,
+                               const FrameworkStream& stream) noexcept {
   if (const Address address = try_allocate(size, alignment, stream); address != 0) [[likely]] {
     return to_pointer(address);
   }
@@ -41,8 +43,8 @@ Result<void*> Pool::take(size_t size, size_t alignment, const FrameworkStream& s
   return allocate_slowly(size, alignment, stream.handle, stream.capturing ? nullptr : &named);
 }
 
-Result<Address> Pool::serve_framework(size_t size, size_t alignment, StreamHandle stream,
-                                      const StreamState& named) {
+Result<Address> DevicePool::serve_framework(size_t size, size_t alignment, StreamHandle stream,
+                                            const StreamState& named) {
   const Result<LaneVisit> lane = visit(stream, named);
   MILLPOND_TRY(lane.error());
   // It has no stream, so that the host does any waiting: one name may stand for several streams.
@@ -72,22 +74,23 @@ Result<Address> Pool::serve_framework(size_t size, size_t alignment, StreamHandl
   return miss_path_.serve(request, lock);
 }
 
-Error Pool::fence_frees() noexcept {
+Error DevicePool::fence_frees() noexcept {
   return locked([&](PoolLock&) {
-    for (Pool* pool = this; pool != nullptr; pool = pool->next_.load()) {
+    for (DevicePool* pool = this; pool != nullptr; pool = pool->next_.load()) {
       pool->reclaimer_.fence_device();
     }
     return Error::Ok;
   });
 }
 
-Error Pool::put(void* pointer, const FrameworkStream& stream, bool may_be_capturing) noexcept {
+Error DevicePool::put(void* pointer, const FrameworkStream& stream,
+                      bool may_be_capturing) noexcept {
   const Address address = to_address(pointer);
   state_.labels.prefetch(address);
   if (address == 0 || state_.health.load(std::memory_order_relaxed) != Health::kGood) [[unlikely]] {
     return put(pointer);
   }
-  if (Pool* tagged = tagged_pool_at(address)) [[unlikely]] {
+  if (DevicePool* tagged = tagged_pool_at(address)) [[unlikely]] {
     return tagged->recount_after(tagged->put(pointer, stream, may_be_capturing));
   }
   const Error error =
@@ -101,14 +104,14 @@ Error Pool::put(void* pointer, const FrameworkStream& stream, bool may_be_captur
   return may_quarantine ? put(pointer) : error;
 }
 
-Error Pool::free_for_framework(Address address, const FrameworkStream& stream,
-                               bool may_be_capturing) {
+Error DevicePool::free_for_framework(Address address, const FrameworkStream& stream,
+                                     bool may_be_capturing) {
   const Result<bool> capturing =
       may_be_capturing ? state_.fences.is_capturing(stream.handle) : false;
   MILLPOND_TRY(capturing.error());
   if (StreamState seen; *capturing) {
     MILLPOND_TRY(state_.fences.inspect(stream.handle, seen));
-    if (seen.capturing && !seen.doomed) {
+    if (seen.capturing && !seen.capture_invalidated) {
       return free_in_capture(address, stream.handle, seen);
     }
   }

@@ -1,7 +1,7 @@
 // The frees that a lane could not take by itself, and declared uses.
 
 #include "core/containers.h"
-#include "pool/pool.h"
+#include "pool/device/device_pool.h"
 
 namespace millpond::pool {
 namespace {
@@ -35,7 +35,7 @@ size_t free_across(Address address, Label label, Lane& owner, Lane& lane, size_t
 }  // namespace
 
 // Keeps the lists of what waits on a lane short. The free has already happened.
-void Pool::tend(Lane& lane, StreamHandle stream) noexcept {
+void DevicePool::tend(Lane& lane, StreamHandle stream) noexcept {
   if (stream == nullptr) {
     state_.quarantine_is_crowded.store(true, std::memory_order_relaxed);
     return;
@@ -54,7 +54,7 @@ void Pool::tend(Lane& lane, StreamHandle stream) noexcept {
   });
 }
 
-bool Pool::free_by_label(Address address, Lane& lane, StreamHandle stream) {
+bool DevicePool::free_by_label(Address address, Lane& lane, StreamHandle stream) {
   for (;;) {
     const Label label = state_.labels.find(address);
     if (label.kind() != Label::kLive && label.kind() != Label::kSlab) {
@@ -101,7 +101,7 @@ bool Pool::free_by_label(Address address, Lane& lane, StreamHandle stream) {
   }
 }
 
-Error Pool::free_by_record(Address address, Lane& lane, StreamHandle stream) {
+Error DevicePool::free_by_record(Address address, Lane& lane, StreamHandle stream) {
   PoolLock lock(state_.mutex);
   const Record* record = ledger_.track(address);
   if (record == nullptr) {
@@ -144,12 +144,12 @@ Error Pool::free_by_record(Address address, Lane& lane, StreamHandle stream) {
   return Error::Ok;
 }
 
-Error Pool::free_on_lane(Address address, Lane& lane, StreamHandle stream) {
+Error DevicePool::free_on_lane(Address address, Lane& lane, StreamHandle stream) {
   return free_by_label(address, lane, stream) ? Error::Ok : free_by_record(address, lane, stream);
 }
 
 // The caller cannot act on a failed free, so a passing fault gets a second try.
-Error Pool::cover_caller() noexcept {
+Error DevicePool::cover_caller() noexcept {
   if (state_.fences.cover_calling_context() == Error::Ok) [[likely]] {
     return Error::Ok;
   }
@@ -157,11 +157,11 @@ Error Pool::cover_caller() noexcept {
   return state_.health.load() == Health::kGood ? error : Error::Ok;
 }
 
-Error Pool::put(void* pointer) noexcept {
+Error DevicePool::put(void* pointer) noexcept {
   if (pointer == nullptr || state_.health.load(std::memory_order_relaxed) == Health::kForked) {
     return Error::Ok;
   }
-  if (Pool* tagged = tagged_pool_at(to_address(pointer))) [[unlikely]] {
+  if (DevicePool* tagged = tagged_pool_at(to_address(pointer))) [[unlikely]] {
     return tagged->recount_after(tagged->put(pointer));
   }
   MILLPOND_TRY(cover_caller());
@@ -169,7 +169,7 @@ Error Pool::put(void* pointer) noexcept {
       [&] { return free_on_lane(to_address(pointer), state_.lanes.quarantine(), nullptr); });
 }
 
-Error Pool::free_in_capture(Address address, StreamHandle stream, const StreamState& seen) {
+Error DevicePool::free_in_capture(Address address, StreamHandle stream, const StreamState& seen) {
   const PoolLock lock(state_.mutex);
   if (ledger_.track(address) == nullptr) {
     return not_live(address, "free");
@@ -180,11 +180,11 @@ Error Pool::free_in_capture(Address address, StreamHandle stream, const StreamSt
   return Error::Ok;
 }
 
-Error Pool::free_on_stream(Address address, StreamHandle stream, bool& may_quarantine) {
+Error DevicePool::free_on_stream(Address address, StreamHandle stream, bool& may_quarantine) {
   StreamState seen;
   MILLPOND_TRY(state_.fences.inspect(stream, seen));
-  may_quarantine = !seen.capturing || seen.doomed;
-  if (seen.doomed) {
+  may_quarantine = !seen.capturing || seen.capture_invalidated;
+  if (seen.capture_invalidated) {
     return Error::InvalidState;
   }
   if (seen.capturing) {
@@ -195,8 +195,8 @@ Error Pool::free_on_stream(Address address, StreamHandle stream, bool& may_quara
   return free_on_lane(address, **lane, stream);
 }
 
-Error Pool::deallocate_slowly(Address address, StreamHandle stream) noexcept {
-  if (Pool* tagged = tagged_pool_at(address)) {
+Error DevicePool::deallocate_slowly(Address address, StreamHandle stream) noexcept {
+  if (DevicePool* tagged = tagged_pool_at(address)) {
     return tagged->recount_after(tagged->put(to_pointer(address), stream));
   }
   // The caller cannot act on a failed free, so a passing fault gets a second try, and after that
@@ -216,14 +216,14 @@ Error Pool::deallocate_slowly(Address address, StreamHandle stream) noexcept {
   return may_quarantine || lost ? put(to_pointer(address)) : error;
 }
 
-Error Pool::declare_use(void* pointer, StreamHandle stream) noexcept {
+Error DevicePool::declare_use(void* pointer, StreamHandle stream) noexcept {
   if (state_.health.load(std::memory_order_relaxed) != Health::kGood) {
     return state_.fences.halt_reason();
   }
   if (pointer == nullptr) {
     return Error::Ok;
   }
-  if (Pool* tagged = tagged_pool_at(to_address(pointer))) {
+  if (DevicePool* tagged = tagged_pool_at(to_address(pointer))) {
     return tagged->declare_use(pointer, stream);
   }
   return catch_host_exhaustion([&] {
@@ -246,7 +246,7 @@ Error Pool::declare_use(void* pointer, StreamHandle stream) noexcept {
       if (!lane.recordable) {
         (void)lane.timeline.seal(stream, Timeline::kManyMarks);
       }
-    } else if (!seen.doomed) {
+    } else if (!seen.capture_invalidated) {
       const Result<CaptureSite> site = graphs_.enter(stream, seen.key);
       MILLPOND_TRY(site.error());
       record->hold.add(site->arena);

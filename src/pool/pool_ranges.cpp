@@ -1,6 +1,6 @@
 // Checks the range of a copy against the block that it starts in.
 
-#include "pool/pool.h"
+#include "pool/device/device_pool.h"
 
 namespace millpond::pool {
 namespace {
@@ -21,7 +21,7 @@ Error not_in_a_block(Range range) {
 
 }  // namespace
 
-Result<bool> Pool::check_slot_range(Range range) {
+Result<bool> DevicePool::check_slot_range(Range range) {
   Label label = state_.labels.get(range.start);
   for (; label.kind() == Label::kSlab; label = state_.labels.get(range.start)) {
     const std::lock_guard guard(state_.lanes.by_id(label.lane()).lock);
@@ -38,7 +38,7 @@ Result<bool> Pool::check_slot_range(Range range) {
 }
 
 // Blocks in views and in debug mode have no labels.
-Result<bool> Pool::check_recorded_range(Range range) {
+Result<bool> DevicePool::check_recorded_range(Range range) {
   if (!ledger_.may_have_unlabelled(range.start)) {
     return false;
   }
@@ -52,9 +52,9 @@ Result<bool> Pool::check_recorded_range(Range range) {
   });
 }
 
-Result<bool> Pool::check_region_range(Range range, bool writes) {
+Result<bool> DevicePool::check_region_range(Range range, bool writes) {
   return locked([&](PoolLock&) -> Result<bool> {
-    for (const Pool* pool = this; pool != nullptr; pool = pool->next_.load()) {
+    for (const DevicePool* pool = this; pool != nullptr; pool = pool->next_.load()) {
       if (const Region* region = pool->state_.regions.find(range.start)) {
         MILLPOND_TRY(pool->state_.require_awake());
         if (writes && !region->writable) {
@@ -68,12 +68,12 @@ Result<bool> Pool::check_region_range(Range range, bool writes) {
   });
 }
 
-Result<bool> Pool::check_range(Range range, bool writes) noexcept {
+Result<bool> DevicePool::check_range(Range range, bool writes) noexcept {
   const Result<bool> found = check_block_range(range);
   if (!found.ok() || *found || !state_.commons.has_more_than_blocks.load()) [[likely]] {
     return found;
   }
-  if (Pool* tagged = tagged_pool_at(range.start)) {
+  if (DevicePool* tagged = tagged_pool_at(range.start)) {
     MILLPOND_TRY(tagged->state_.require_awake());
     return tagged->state_.labels.is_backed(range.start) ? tagged->check_block_range(range)
                                                         : not_in_a_block(range);
@@ -81,7 +81,7 @@ Result<bool> Pool::check_range(Range range, bool writes) noexcept {
   return check_region_range(range, writes);
 }
 
-Result<bool> Pool::check_block_range(Range range) {
+Result<bool> DevicePool::check_block_range(Range range) {
   const LabelTable& labels = state_.labels;
   if (!labels.is_backed(range.start)) {
     return check_recorded_range(range);

@@ -1,18 +1,18 @@
 // Regions: the memory of growable and shared buffers.
 
 #include "core/profiler_range.h"
-#include "pool/pool.h"
+#include "pool/device/device_pool.h"
 
 namespace millpond::pool {
 
-Result<RegionHandle> Pool::open_region(size_t capacity, bool tagged) noexcept {
+Result<RegionHandle> DevicePool::open_region(size_t capacity, bool tagged) noexcept {
   if (capacity - 1 >= kMaxBlock) {
     return fail(Error::InvalidArgument, "a buffer cannot span %zu bytes; the range is 1 to %s",
                 capacity, SizeText(kMaxBlock).c_str());
   }
   return locked([&](PoolLock&) -> Result<RegionHandle> {
     MILLPOND_TRY(require_virtual_memory(tagged ? "growable buffers" : "shared buffers"));
-    const Result<Pool*> pool = tagged ? pool_for_this_thread() : this;
+    const Result<DevicePool*> pool = tagged ? pool_for_this_thread() : this;
     MILLPOND_TRY(pool.error());
     MILLPOND_TRY((*pool)->state_.require_awake());
     const Result<Region*> region = (*pool)->state_.regions.open(capacity);
@@ -22,7 +22,7 @@ Result<RegionHandle> Pool::open_region(size_t capacity, bool tagged) noexcept {
   });
 }
 
-Error Pool::resize_region(Region& region, size_t size) noexcept {
+Error DevicePool::resize_region(Region& region, size_t size) noexcept {
   const ProfilerRange profiled("resize a buffer");
   return locked([&](PoolLock& lock) {
     MILLPOND_TRY(state_.require_awake());
@@ -50,7 +50,8 @@ Error Pool::resize_region(Region& region, size_t size) noexcept {
   });
 }
 
-Error Pool::share_region(Region& region, size_t size, int& descriptor, bool writable) noexcept {
+Error DevicePool::share_region(Region& region, size_t size, int& descriptor,
+                               bool writable) noexcept {
   return locked([&](PoolLock& lock) {
     const Error error = with_room(
         lock, [&] { return region.range.size(); },
@@ -60,7 +61,7 @@ Error Pool::share_region(Region& region, size_t size, int& descriptor, bool writ
   });
 }
 
-Error Pool::reap_regions() {
+Error DevicePool::reap_regions() {
   Lane& quarantine = state_.lanes.quarantine();
   std::unique_lock guard(quarantine.lock);
   const Epoch completed = quarantine.timeline.completed();
@@ -68,7 +69,7 @@ Error Pool::reap_regions() {
   return state_.regions.reap(completed);
 }
 
-Error Pool::close_region(Region& region) noexcept {
+Error DevicePool::close_region(Region& region) noexcept {
   if (state_.health.load() == Health::kForked) {
     return Error::Ok;
   }

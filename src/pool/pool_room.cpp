@@ -1,6 +1,6 @@
 // How the pools and regions of one device make room for each other.
 
-#include "pool/pool.h"
+#include "pool/device/device_pool.h"
 
 namespace millpond::pool {
 namespace {
@@ -11,11 +11,11 @@ constexpr size_t kSlack = 32;
 
 }  // namespace
 
-size_t Pool::device_live_bytes() const {
+size_t DevicePool::device_live_bytes() const {
   return root_->state_.lanes.live_bytes() + root_->state_.gauge.outside();
 }
 
-void Pool::give_way(size_t size, bool may_fence, PoolLock& lock) {
+void DevicePool::give_way(size_t size, bool may_fence, PoolLock& lock) {
   const size_t peak = std::max(state_.gauge.peak_with_outside(), device_live_bytes() + size);
   const size_t surplus = excess(state_.commons.reserved.bytes() + size, peak);
   const size_t idle = excess(state_.backing.reserved(), state_.lanes.live_bytes());
@@ -28,26 +28,26 @@ void Pool::give_way(size_t size, bool may_fence, PoolLock& lock) {
   }
 }
 
-bool Pool::could_fit(size_t size) const {
+bool DevicePool::could_fit(size_t size) const {
   const size_t most =
       std::min(state_.commons.limit, state_.commons.reserved.bytes() + state_.pages.headroom());
   return device_live_bytes() + size <= most;
 }
 
-bool Pool::trim_others(const Pool* except, size_t size, PoolLock& lock) {
+bool DevicePool::trim_others(const DevicePool* except, size_t size, PoolLock& lock) {
   const size_t before = state_.commons.reserved.bytes();
   if (!state_.commons.has_more_than_blocks || !could_fit(size)) {
     return false;
   }
-  for (Pool* pool = root_; pool != nullptr; pool = pool->next_.load()) {
+  for (DevicePool* pool = root_; pool != nullptr; pool = pool->next_.load()) {
     (void)(pool != except && !state_.commons.pages_stay ? pool->trim_own(lock)
                                                         : pool->reap_regions());
   }
   return state_.commons.reserved.bytes() < before;
 }
 
-Error Pool::with_room(PoolLock& lock, const std::function<size_t()>& size,
-                      const std::function<Error()>& attempt) {
+Error DevicePool::with_room(PoolLock& lock, const std::function<size_t()>& size,
+                            const std::function<Error()>& attempt) {
   const auto try_once = [&] {
     if (state_.health.load() != Health::kGood) {
       return state_.fences.halt_reason();

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "pool/pool.h"
+#include "pool/device/device_pool.h"
 
 namespace millpond::pool {
 
-PoolStats Pool::measure() {
+PoolStats DevicePool::measure() {
   PoolStats stats;
   stats.live_bytes = state_.regions.live_bytes();
   stats.pending_bytes = excess(state_.regions.mapper.tally.bytes(), stats.live_bytes);
@@ -40,9 +40,9 @@ PoolStats Pool::measure() {
   return stats;
 }
 
-PoolStats Pool::measure_device() {
+PoolStats DevicePool::measure_device() {
   PoolStats total = root_->measure();
-  for (Pool* pool = root_->next_.load(); pool != nullptr; pool = pool->next_.load()) {
+  for (DevicePool* pool = root_->next_.load(); pool != nullptr; pool = pool->next_.load()) {
     const PoolStats part = pool->measure();
     for (const auto bytes :
          {&PoolStats::live_bytes, &PoolStats::reserved_bytes, &PoolStats::cached_bytes,
@@ -59,25 +59,25 @@ PoolStats Pool::measure_device() {
 }
 
 // The figures are true without this, only staler.
-void Pool::refresh() noexcept {
+void DevicePool::refresh() noexcept {
   (void)catch_host_exhaustion([&] {
     reclaimer_.refresh();
     return Error::Ok;
   });
 }
 
-Result<PoolStats> Pool::stats() noexcept {
+Result<PoolStats> DevicePool::stats() noexcept {
   return locked([&](PoolLock&) -> Result<PoolStats> {
-    for (Pool* pool = this; pool != nullptr; pool = pool->next_.load()) {
+    for (DevicePool* pool = this; pool != nullptr; pool = pool->next_.load()) {
       pool->refresh();
     }
     return measure_device();
   });
 }
 
-Error Pool::reset_peaks() noexcept {
+Error DevicePool::reset_peaks() noexcept {
   return locked([&](PoolLock&) {
-    for (Pool* pool = this; pool != nullptr; pool = pool->next_.load()) {
+    for (DevicePool* pool = this; pool != nullptr; pool = pool->next_.load()) {
       pool->state_.gauge.reset_peak();
       pool->state_.reserved.reset_peak();
       pool->peak_restarts_at_wake_ = pool->state_.phase == Phase::kAsleep;
@@ -87,7 +87,7 @@ Error Pool::reset_peaks() noexcept {
   });
 }
 
-Error Pool::trim_own(PoolLock& lock) {
+Error DevicePool::trim_own(PoolLock& lock) {
   if (state_.health.load(std::memory_order_relaxed) != Health::kGood) {
     return state_.fences.halt_reason();
   }
@@ -102,17 +102,17 @@ Error Pool::trim_own(PoolLock& lock) {
   return reclaimer_.release_idle_pages(lock);
 }
 
-Error Pool::trim_all(PoolLock& lock) {
-  for (Pool* pool = this; pool != nullptr; pool = pool->next_.load()) {
+Error DevicePool::trim_all(PoolLock& lock) {
+  for (DevicePool* pool = this; pool != nullptr; pool = pool->next_.load()) {
     MILLPOND_TRY(pool->trim_own(lock));
   }
   return Error::Ok;
 }
 
-Error Pool::trim() noexcept {
+Error DevicePool::trim() noexcept {
   return locked([&](PoolLock& lock) {
     MILLPOND_TRY(trim_all(lock));
-    for (Pool* pool = next_.load(); pool != nullptr; pool = pool->next_.load()) {
+    for (DevicePool* pool = next_.load(); pool != nullptr; pool = pool->next_.load()) {
       const Phase phase = pool->state_.phase;
       if (phase == Phase::kAsleep) {
         pool->sleeper_.forget_contents_if_all_are_freed();
@@ -125,7 +125,7 @@ Error Pool::trim() noexcept {
   });
 }
 
-Error Pool::set_limit(size_t limit) noexcept {
+Error DevicePool::set_limit(size_t limit) noexcept {
   return locked([&](PoolLock& lock) {
     const Tally& reserved = state_.commons.reserved;
     const PageMap& pages = state_.backing.pages();
@@ -150,7 +150,7 @@ Error Pool::set_limit(size_t limit) noexcept {
   });
 }
 
-Error Pool::shrink_cache(size_t limit) noexcept {
+Error DevicePool::shrink_cache(size_t limit) noexcept {
   return locked([&](PoolLock& lock) {
     const auto cached = [&] {
       return excess(state_.backing.reserved(), state_.lanes.live_bytes());

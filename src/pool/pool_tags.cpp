@@ -1,12 +1,12 @@
 // The pools of tags: finding them, passing calls on to them, and their sleep.
 
 #include "core/profiler_range.h"
-#include "pool/pool.h"
+#include "pool/device/device_pool.h"
 
 namespace millpond::pool {
 
-Result<Pool*> Pool::pool_of_tag(TagName name) {
-  for (Pool* pool = next_.load(); pool != nullptr; pool = pool->next_.load()) {
+Result<DevicePool*> DevicePool::pool_of_tag(TagName name) {
+  for (DevicePool* pool = next_.load(); pool != nullptr; pool = pool->next_.load()) {
     if (pool->state_.options.tag == name) {
       return pool;
     }
@@ -14,8 +14,8 @@ Result<Pool*> Pool::pool_of_tag(TagName name) {
   MILLPOND_TRY(require_virtual_memory("tags"));
   Options options = state_.options;
   options.tag = name;
-  auto pool = std::make_unique<Pool>(options, state_.pages, state_.backing.virtual_pages(),
-                                     state_.fences, stash_, this);
+  auto pool = std::make_unique<DevicePool>(options, state_.pages, state_.backing.virtual_pages(),
+                                           state_.fences, stash_, this);
   if (!pool->uses_virtual_memory()) {
     return fail(Error::MemoryAllocationFailed, "no addresses are left for the tag \"%s\"", name);
   }
@@ -25,31 +25,33 @@ Result<Pool*> Pool::pool_of_tag(TagName name) {
   return pool.release();
 }
 
-Result<Pool*> Pool::pool_for_this_thread() {
+Result<DevicePool*> DevicePool::pool_for_this_thread() {
   const TagName name = current_tag();
   return name != nullptr && uses_virtual_memory() ? pool_of_tag(name) : this;
 }
 
-Pool* Pool::tagged_pool_at(Address address) const noexcept {
-  Pool* pool = root_ == this ? next_.load(std::memory_order_acquire) : nullptr;
+DevicePool* DevicePool::tagged_pool_at(Address address) const noexcept {
+  DevicePool* pool = root_ == this ? next_.load(std::memory_order_acquire) : nullptr;
   while (pool != nullptr && !pool->state_.backing.range().contains({address, address + 1})) {
     pool = pool->next_.load(std::memory_order_acquire);
   }
   return pool;
 }
 
-size_t Pool::live_bytes() const { return state_.lanes.live_bytes() + state_.regions.live_bytes(); }
+size_t DevicePool::live_bytes() const {
+  return state_.lanes.live_bytes() + state_.regions.live_bytes();
+}
 
-void Pool::recount() {
+void DevicePool::recount() {
   state_.gauge.set_outside(state_.regions.live_bytes());
   size_t outside = root_->state_.regions.live_bytes();
-  for (Pool* pool = root_->next_.load(); pool != nullptr; pool = pool->next_.load()) {
+  for (DevicePool* pool = root_->next_.load(); pool != nullptr; pool = pool->next_.load()) {
     outside += pool->state_.phase != Phase::kAsleep ? pool->live_bytes() : 0;
   }
   root_->state_.gauge.set_outside(outside);
 }
 
-Error Pool::recount_after(Error outcome) noexcept {
+Error DevicePool::recount_after(Error outcome) noexcept {
   (void)locked([&](PoolLock&) {
     recount();
     return Error::Ok;
@@ -57,10 +59,10 @@ Error Pool::recount_after(Error outcome) noexcept {
   return outcome;
 }
 
-Result<void*> Pool::allocate_tagged(size_t size, size_t alignment, StreamHandle stream,
-                                    const StreamState* named) noexcept {
-  const Result<Pool*> found = locked([&](PoolLock& lock) {
-    const Result<Pool*> pool = pool_for_this_thread();
+Result<void*> DevicePool::allocate_tagged(size_t size, size_t alignment, StreamHandle stream,
+                                          const StreamState* named) noexcept {
+  const Result<DevicePool*> found = locked([&](PoolLock& lock) {
+    const Result<DevicePool*> pool = pool_for_this_thread();
     if (pool.ok() && size <= kMaxBlock &&
         size > excess((*pool)->state_.reserved.bytes(), (*pool)->live_bytes())) {
       const bool may_fence =
@@ -75,16 +77,16 @@ Result<void*> Pool::allocate_tagged(size_t size, size_t alignment, StreamHandle 
   return block;
 }
 
-Result<PoolStats> Pool::tag_stats(TagName name) noexcept {
+Result<PoolStats> DevicePool::tag_stats(TagName name) noexcept {
   return locked([&](PoolLock&) -> Result<PoolStats> {
-    const Result<Pool*> pool = pool_of_tag(name);
+    const Result<DevicePool*> pool = pool_of_tag(name);
     MILLPOND_TRY(pool.error());
     (*pool)->refresh();
     return (*pool)->measure();
   });
 }
 
-Error Pool::fall_asleep(bool keep, PoolLock& lock) {
+Error DevicePool::fall_asleep(bool keep, PoolLock& lock) {
   MILLPOND_TRY(reclaimer_.wait_for_device(lock, "put a tag to sleep"));
   MILLPOND_TRY(trim_own(lock));
   if (keep) {
@@ -94,15 +96,15 @@ Error Pool::fall_asleep(bool keep, PoolLock& lock) {
   return Error::Ok;
 }
 
-Error Pool::sleep(TagName name, bool keep) noexcept {
+Error DevicePool::sleep(TagName name, bool keep) noexcept {
   const ProfilerRange profiled("sleep");
   return locked([&](PoolLock& lock) {
-    const Result<Pool*> found = pool_of_tag(name);
+    const Result<DevicePool*> found = pool_of_tag(name);
     MILLPOND_TRY(found.error());
     if (state_.commons.pages_stay) {
       return fail(Error::NotSupported, "pages that are set up for RDMA cannot sleep");
     }
-    Pool& pool = **found;
+    DevicePool& pool = **found;
     std::atomic<Phase>& phase = pool.state_.phase;
     if (phase == Phase::kAwake) {
       phase = Phase::kFallingAsleep;
@@ -117,12 +119,12 @@ Error Pool::sleep(TagName name, bool keep) noexcept {
   });
 }
 
-Error Pool::wake(TagName name) noexcept {
+Error DevicePool::wake(TagName name) noexcept {
   const ProfilerRange profiled("wake");
   return locked([&](PoolLock& lock) {
-    const Result<Pool*> found = pool_of_tag(name);
+    const Result<DevicePool*> found = pool_of_tag(name);
     MILLPOND_TRY(found.error());
-    Pool& pool = **found;
+    DevicePool& pool = **found;
     const auto require_asleep = [&] {
       return pool.state_.phase == Phase::kAsleep
                  ? Error::Ok

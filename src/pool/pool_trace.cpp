@@ -1,10 +1,11 @@
 // What the pool tells the recorder of traces.
 
-#include "pool/pool.h"
+#include "pool/device/device_pool.h"
 
 namespace millpond::pool {
 
-void Pool::record(const void* block, size_t size, StreamHandle stream, TagName tag) const noexcept {
+void DevicePool::record(const void* block, size_t size, StreamHandle stream,
+                        TagName tag) const noexcept {
   const Options& options = state_.options;
   const auto source = options.pinned ? trace::kPinned
                       : options.device.is_cpu()

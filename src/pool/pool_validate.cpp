@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "pool/pool.h"
+#include "pool/device/device_pool.h"
 
 namespace millpond::pool {
 namespace {
@@ -83,7 +83,7 @@ void count_record(const Record& record, Totals& totals) {
 
 }  // namespace
 
-Error Pool::validate_own() {
+Error DevicePool::validate_own() {
   Totals expected;
   for (const auto& lane : state_.lanes.all()) {
     MILLPOND_TRY(lane->heap.validate());
@@ -126,10 +126,10 @@ Error Pool::validate_own() {
                                              : broken("the reserved figure is wrong", 0);
 }
 
-Error Pool::validate() noexcept {
+Error DevicePool::validate() noexcept {
   return locked([&](PoolLock&) {
     size_t reserved = 0;
-    for (Pool* pool = this; pool != nullptr; pool = pool->next_.load()) {
+    for (DevicePool* pool = this; pool != nullptr; pool = pool->next_.load()) {
       MILLPOND_TRY(pool->validate_own());
       reserved += pool->state_.reserved.bytes();
     }

@@ -3,39 +3,25 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/sizes.h"
+#include "backend/fences.h"
+#include "backend/host_backup.h"
+#include "backend/pages.h"
+#include "core/range.h"
 
 namespace millpond::pool {
 
-using Address = uintptr_t;
+using namespace backend;
 
 /// Counts a lane's frees in batches, from 1. Epoch 0 is always complete.
 using Epoch = uint64_t;
 
 /// Blocks outside slabs start and end on cells, so that one label a cell can describe them.
 inline constexpr size_t kCell = 8 * kKiB;
-/// Pages start and end on granules.
-inline constexpr size_t kGranule = 2 * kMiB;
 /// For pages that never move. The driver's cost is per page, but a page can only go back whole.
 inline constexpr size_t kLargestFixedPage = 256 * kMiB;
-inline constexpr size_t kMinAlignment = 256;
 inline constexpr size_t kMaxAlignment = kGranule;
 /// Past any device, and small enough that no sum of sizes overflows.
 inline constexpr size_t kMaxBlock = size_t{1} << 45;
-
-struct Range {
-  Address start = 0;
-  Address end = 0;
-
-  [[nodiscard]] size_t size() const { return excess(end, start); }
-  [[nodiscard]] bool empty() const { return end <= start; }
-  [[nodiscard]] bool contains(Range other) const {
-    return start <= other.start && other.end <= end;
-  }
-  [[nodiscard]] Range overlap(Range other) const {
-    return {start > other.start ? start : other.start, end < other.end ? end : other.end};
-  }
-};
 
 /// What a placement must satisfy.
 struct Shape {
@@ -56,10 +42,5 @@ struct Shape {
   /// A hole of this size has room wherever it starts.
   [[nodiscard]] size_t padded_size() const { return size + (is_slab ? size : alignment) - kCell; }
 };
-
-inline void* to_pointer(Address address) {
-  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
-}
-inline Address to_address(const void* pointer) { return reinterpret_cast<Address>(pointer); }
 
 }  // namespace millpond::pool

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <deque>
 
-#include "core/spin_lock.h"
+#include "core/locks.h"
 #include "pool/heap.h"
 #include "pool/size_classes.h"
 
@@ -50,7 +50,7 @@ class SlabStore {
   void put(Slab& slab);
 
  private:
-  SpinLock lock_;
+  SpinLock lock_{LockRank::kLastSpinLock};
   Slab* unused_ = nullptr;
   std::deque<std::array<Slab, 256>> batches_;
 };

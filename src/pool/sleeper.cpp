@@ -8,7 +8,7 @@ namespace millpond::pool {
 namespace {
 
 // Whatever happened, no copy may be left running on memory that is about to go.
-Error finish_copies(Stash& stash, Error queued) {
+Error finish_copies(CopyQueue& stash, Error queued) {
   if (stash.wait() != Error::Ok) {
     MILLPOND_TRY(stash.wait());
   }
@@ -44,7 +44,7 @@ size_t Sleeper::missing_bytes() {
 }
 
 void Sleeper::release_host_memory(PoolLock& lock, bool even_if_dear) {
-  if (!host_.empty() && saved_at_.empty() && (even_if_dear || !stash_->is_dear())) {
+  if (!host_.empty() && saved_at_.empty() && (even_if_dear || !stash_->is_slow_to_allocate())) {
     const Range host = std::exchange(host_, {});
     lock.unlock();
     stash_->deallocate(host);
@@ -75,9 +75,9 @@ Error Sleeper::save(PoolLock& lock) {
   }
   Error error = Error::Ok;
   for (auto entry = entries.begin(); entry != entries.end() && error == Error::Ok; ++entry) {
-    error = stash_->queue_copy(saved_at.at(entry->address), entry->address, entry->page->size);
+    error = queue_->add(saved_at.at(entry->address), entry->address, entry->page->size);
   }
-  MILLPOND_TRY(finish_copies(*stash_, error));
+  MILLPOND_TRY(finish_copies(*queue_, error));
   saved_at_ = std::move(saved_at);
   return Error::Ok;
 }
@@ -95,7 +95,7 @@ Error Sleeper::restore(const std::vector<Entry>& entries) {
     MILLPOND_TRY(mapper->attach(address, *page));
     MILLPOND_TRY(mapper->grant_access({address, address + page->size}));
     if (const auto saved = saved_at_.find(address); saved != saved_at_.end()) {
-      MILLPOND_TRY(stash_->queue_copy(address, saved->second, page->size));
+      MILLPOND_TRY(queue_->add(address, saved->second, page->size));
     }
   }
   return Error::Ok;
@@ -104,7 +104,7 @@ Error Sleeper::restore(const std::vector<Entry>& entries) {
 Error Sleeper::restore() {
   const std::vector<Entry> entries = pages_in_use();
   const Error queued = restore(entries);
-  MILLPOND_TRY(saved_at_.empty() ? Error::Ok : finish_copies(*stash_, Error::Ok));
+  MILLPOND_TRY(saved_at_.empty() ? Error::Ok : finish_copies(*queue_, Error::Ok));
   if (queued != Error::Ok) {
     for (const Entry& entry : entries) {
       (void)entry.mapper->detach(entry.address, *entry.page);

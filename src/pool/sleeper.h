@@ -3,7 +3,7 @@
 #include <map>
 #include <vector>
 
-#include "pool/stash.h"
+#include "backend/host_backup.h"
 #include "pool/state.h"
 
 namespace millpond::pool {
@@ -12,7 +12,8 @@ namespace millpond::pool {
 /// the host, so they need not know. The pool's mutex guards it, and calls may throw std::bad_alloc.
 class Sleeper {
  public:
-  Sleeper(State& state, Stash* stash) : state_(state), stash_(stash) {}
+  Sleeper(State& state, HostBackup* stash)
+      : state_(state), stash_(stash), queue_(stash != nullptr ? stash->make_queue() : nullptr) {}
 
   /// What `restore` would add to the reserved bytes.
   [[nodiscard]] size_t missing_bytes();
@@ -40,7 +41,8 @@ class Sleeper {
   Error restore(const std::vector<Entry>& entries);
 
   State& state_;
-  Stash* stash_;
+  HostBackup* stash_;
+  std::unique_ptr<CopyQueue> queue_;
   Range host_;
   /// The host copy of the page at each address.
   std::map<Address, Address> saved_at_;

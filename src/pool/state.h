@@ -3,14 +3,14 @@
 #include <atomic>
 #include <mutex>
 
+#include "backend/fences.h"
+#include "backend/pages.h"
 #include "core/failure.h"
 #include "pool/backing.h"
-#include "pool/fences.h"
 #include "pool/labels.h"
 #include "pool/lanes.h"
 #include "pool/live_gauge.h"
 #include "pool/options.h"
-#include "pool/pages.h"
 #include "pool/regions.h"
 #include "pool/views.h"
 

@@ -6,7 +6,7 @@
 #include <memory>
 #include <vector>
 
-#include "pool/fences.h"
+#include "backend/fences.h"
 #include "pool/range.h"
 
 namespace millpond::pool {

@@ -24,14 +24,14 @@ Error reported(Error error) {
 }
 
 // Pools are never destroyed, so each is looked up once.
-using KnownPool = std::atomic<pool::Pool*>;
+using KnownPool = std::atomic<pool::DevicePool*>;
 constinit KnownPool known_cpu_pool{nullptr};
 
-Result<pool::Pool*> cpu_pool() {
-  if (pool::Pool* known = known_cpu_pool.load(std::memory_order_acquire)) [[likely]] {
+Result<pool::DevicePool*> cpu_pool() {
+  if (pool::DevicePool* known = known_cpu_pool.load(std::memory_order_acquire)) [[likely]] {
     return known;
   }
-  const Result<pool::Pool*> found = cpu::cpu_pool(0);
+  const Result<pool::DevicePool*> found = cpu::cpu_pool(0);
   known_cpu_pool.store(*found, std::memory_order_release);
   return found;
 }
@@ -43,14 +43,16 @@ constinit KnownPool known_pinned_pool{nullptr};
 constinit KnownPool only_device_pool{nullptr};
 
 // In a forked child the memory is the parent's, and its frees must pass quietly.
-bool is_forked() { return cuda::health().load(std::memory_order_relaxed) == pool::Health::kForked; }
+bool is_forked() {
+  return cuda::health().load(std::memory_order_relaxed) == backend::Health::kForked;
+}
 
-pool::Pool* known_device_pool(int index) {
+pool::DevicePool* known_device_pool(int index) {
   return index == -1 || index == 0 ? only_device_pool.load(std::memory_order_acquire) : nullptr;
 }
 
-[[gnu::always_inline]] inline Result<pool::Pool*> device_pool(int index) {
-  if (pool::Pool* known = known_device_pool(index)) [[likely]] {
+[[gnu::always_inline]] inline Result<pool::DevicePool*> device_pool(int index) {
+  if (pool::DevicePool* known = known_device_pool(index)) [[likely]] {
     return known;
   }
   const Result<cuda::CudaDevice*> device = cuda::cuda_device(index);
@@ -64,7 +66,7 @@ pool::Pool* known_device_pool(int index) {
 // A pool itself ignores null, and every free in a forked child.
 template <typename... Handle>
 Error free_on_device(void* ptr, int index, Handle... stream) {
-  pool::Pool* pool = known_device_pool(index);
+  pool::DevicePool* pool = known_device_pool(index);
   if (pool == nullptr) [[unlikely]] {
     if (ptr == nullptr || is_forked()) {
       return Error::Ok;
@@ -81,11 +83,11 @@ bool has_gpu() {
          cuda::open_driver().error() != Error::NotFound;
 }
 
-Result<pool::Pool*> pinned_pool() {
-  if (pool::Pool* known = known_pinned_pool.load(std::memory_order_acquire)) [[likely]] {
+Result<pool::DevicePool*> pinned_pool() {
+  if (pool::DevicePool* known = known_pinned_pool.load(std::memory_order_acquire)) [[likely]] {
     return known;
   }
-  const Result<pool::Pool*> found = cuda::pinned_pool();
+  const Result<pool::DevicePool*> found = cuda::pinned_pool();
   known_pinned_pool.store(*found, std::memory_order_release);
   return found;
 }
@@ -94,7 +96,9 @@ Error free_pinned(void* ptr) { return is_forked() ? Error::Ok : cuda::free_pinne
 
 #else
 
-Result<pool::Pool*> device_pool(int /*index*/) { return runtime::built_in_pool(DeviceType::CUDA); }
+Result<pool::DevicePool*> device_pool(int /*index*/) {
+  return runtime::built_in_pool(DeviceType::CUDA);
+}
 
 template <typename... Handle>
 Error free_on_device(void* ptr, int index, Handle... /*stream*/) {
@@ -102,7 +106,7 @@ Error free_on_device(void* ptr, int index, Handle... /*stream*/) {
 }
 
 bool has_gpu() { return false; }
-Result<pool::Pool*> pinned_pool() { return device_pool(0); }
+Result<pool::DevicePool*> pinned_pool() { return device_pool(0); }
 Error free_pinned(void* ptr) { return free_on_device(ptr, 0); }
 
 #endif
@@ -110,13 +114,13 @@ Error free_pinned(void* ptr) { return free_on_device(ptr, 0); }
 }  // namespace
 
 Result<void*> allocate(size_t nbytes, int index, size_t alignment) noexcept {
-  const Result<pool::Pool*> pool = device_pool(index);
+  const Result<pool::DevicePool*> pool = device_pool(index);
   MILLPOND_TRY(pool.error());
   return (*pool)->allocate(nbytes, alignment);
 }
 
 Result<void*> allocate_async(size_t nbytes, int index, Stream stream, size_t alignment) noexcept {
-  const Result<pool::Pool*> pool = device_pool(index);
+  const Result<pool::DevicePool*> pool = device_pool(index);
   MILLPOND_TRY(pool.error());
   return (*pool)->allocate(nbytes, alignment, stream.handle());
 }
@@ -128,13 +132,13 @@ Error deallocate_async(void* ptr, int index, Stream stream) noexcept {
 }
 
 Result<void*> allocate_cpu(size_t nbytes, size_t alignment) noexcept {
-  const Result<pool::Pool*> pool = cpu_pool();
+  const Result<pool::DevicePool*> pool = cpu_pool();
   MILLPOND_TRY(pool.error());
   return (*pool)->allocate(nbytes, alignment, cpu::thread_lane());
 }
 
 Error deallocate_cpu(void* ptr) noexcept {
-  const Result<pool::Pool*> pool = cpu_pool();
+  const Result<pool::DevicePool*> pool = cpu_pool();
   return reported(pool.ok() ? (*pool)->deallocate(ptr, cpu::thread_lane()) : pool.error());
 }
 
@@ -142,7 +146,7 @@ Result<void*> allocate_pinned(size_t nbytes, size_t alignment, WithoutGpu fallba
   if (fallback == WithoutGpu::UseCpu && !has_gpu()) {
     return allocate_cpu(nbytes, alignment);
   }
-  const Result<pool::Pool*> pool = pinned_pool();
+  const Result<pool::DevicePool*> pool = pinned_pool();
   MILLPOND_TRY(pool.error());
   return (*pool)->allocate(nbytes, alignment);
 }

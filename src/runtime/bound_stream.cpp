@@ -8,7 +8,7 @@
 namespace millpond {
 
 struct detail::Binding {
-  pool::Pool* pool = nullptr;
+  pool::DevicePool* pool = nullptr;
   pool::Lane* lane = nullptr;
   std::atomic<bool> capturing{false};
 };
@@ -29,7 +29,7 @@ void announce(detail::Binding* binding, bool begins) {
 
 Result<BoundStream> BoundStream::bind(Device device, Stream stream) {
   return catch_host_exhaustion([&]() -> Result<BoundStream> {
-    const Result<pool::Pool*> pool = runtime::built_in_pool(device);
+    const Result<pool::DevicePool*> pool = runtime::built_in_pool(device);
     MILLPOND_TRY(pool.error());
     auto binding = std::make_unique<detail::Binding>();
     const Result<pool::Lane*> lane = (*pool)->bind(stream.handle());

@@ -53,7 +53,7 @@ DeviceAllocator* runtime::built_in_allocator(DeviceType type) noexcept {
   return device_count(type) != 0 ? &cpu::cpu_allocator() : nullptr;
 }
 
-Result<pool::Pool*> runtime::built_in_pool(Device device) noexcept {
+Result<pool::DevicePool*> runtime::built_in_pool(Device device) noexcept {
 #if MILLPOND_HAS_CUDA
   if (device.type() == DeviceType::CUDA) {
     const Result<cuda::CudaDevice*> found = cuda::cuda_device(device.index());
@@ -125,7 +125,7 @@ Error runtime::trim_pinned(DeviceType type) noexcept {
 }
 
 Result<PoolStats> pinned_stats() noexcept {
-  const Result<pool::Pool*> pool = cuda::pinned_pool();
+  const Result<pool::DevicePool*> pool = cuda::pinned_pool();
   MILLPOND_TRY(pool.error());
   return (*pool)->stats();
 }

@@ -7,7 +7,7 @@
 
 #include <array>
 
-#include "pool/pool.h"
+#include "pool/device/device_pool.h"
 
 namespace millpond::runtime {
 
@@ -15,11 +15,11 @@ namespace millpond::runtime {
 DeviceAllocator* built_in_allocator(DeviceType type) noexcept;
 
 /// Checks the device, and starts its pool if need be.
-Result<pool::Pool*> built_in_pool(Device device) noexcept;
+Result<pool::DevicePool*> built_in_pool(Device device) noexcept;
 
 template <typename Call>
-auto with_pool(Device device, Call call) -> decltype(call(std::declval<pool::Pool&>())) {
-  const Result<pool::Pool*> pool = built_in_pool(device);
+auto with_pool(Device device, Call call) -> decltype(call(std::declval<pool::DevicePool&>())) {
+  const Result<pool::DevicePool*> pool = built_in_pool(device);
   MILLPOND_TRY(pool.error());
   return call(**pool);
 }

@@ -1,6 +1,6 @@
 #include <millpond/detail/framework_calls.h>
 
-#include "pool/announcements.h"
+#include "backend/announcements.h"
 #include "runtime/built_in.h"
 
 namespace millpond::detail {
@@ -22,12 +22,12 @@ auto with_gpu(int index, Call call) {
 }  // namespace
 
 FrameworkStream name_lasting_stream(Framework framework, Stream stream) noexcept {
-  return {stream.handle(), key_for(framework, pool::to_address(stream.handle())) | kLasting};
+  return {stream.handle(), key_for(framework, to_address(stream.handle())) | kLasting};
 }
 
 Result<FrameworkStream> name_stream(Framework framework, int index, Stream stream) noexcept {
-  return with_gpu(index, [&](pool::Pool& pool) -> Result<FrameworkStream> {
-    pool::StreamState seen;
+  return with_gpu(index, [&](pool::DevicePool& pool) -> Result<FrameworkStream> {
+    backend::StreamState seen;
     MILLPOND_TRY(pool.fences().require_health());
     MILLPOND_TRY(pool.fences().inspect(stream.handle(), seen));
     return FrameworkStream{stream.handle(), key_for(framework, seen.key), seen.id, seen.capturing};
@@ -37,47 +37,49 @@ Result<FrameworkStream> name_stream(Framework framework, int index, Stream strea
 Result<void*> allocate_for(const FrameworkStream& stream, int index, size_t nbytes,
                            size_t alignment) noexcept {
   return with_gpu(index,
-                  [&](pool::Pool& pool) { return pool.allocate(nbytes, alignment, stream); });
+                  [&](pool::DevicePool& pool) { return pool.allocate(nbytes, alignment, stream); });
 }
 
 void* reuse_for(const FrameworkStream& stream, int index, size_t nbytes,
                 size_t alignment) noexcept {
-  return *with_gpu(index, [&](pool::Pool& pool) -> Result<void*> {
+  return *with_gpu(index, [&](pool::DevicePool& pool) -> Result<void*> {
     return pool.reuse(nbytes, alignment, stream);
   });
 }
 
 Error deallocate_for(const FrameworkStream& stream, int index, void* ptr,
                      bool may_be_capturing) noexcept {
-  const Error error = with_gpu(
-      index, [&](pool::Pool& pool) { return pool.deallocate(ptr, stream, may_be_capturing); });
+  const Error error = with_gpu(index, [&](pool::DevicePool& pool) {
+    return pool.deallocate(ptr, stream, may_be_capturing);
+  });
   report(error);
   return error;
 }
 
 Error declare_use(void* ptr, int index, Stream stream) noexcept {
-  return with_gpu(index, [&](pool::Pool& pool) { return pool.declare_use(ptr, stream.handle()); });
+  return with_gpu(index,
+                  [&](pool::DevicePool& pool) { return pool.declare_use(ptr, stream.handle()); });
 }
 
 Error cover_peer(int index, int peer) noexcept {
-  return with_gpu(index, [&](pool::Pool& own) {
-    return with_gpu(peer, [&](pool::Pool& other) {
+  return with_gpu(index, [&](pool::DevicePool& own) {
+    return with_gpu(peer, [&](pool::DevicePool& other) {
       return catch_host_exhaustion([&] { return own.fences().cover_peer(other.fences()); });
     });
   });
 }
 
 Error prepare_for_capture(int index) noexcept {
-  return with_gpu(index, [](pool::Pool& pool) { return pool.fence_frees(); });
+  return with_gpu(index, [](pool::DevicePool& pool) { return pool.fence_frees(); });
 }
 
 void announce_capture(bool begins) noexcept {
-  const std::lock_guard guard(pool::announcements.mutex);
-  pool::announcements.count += begins ? 1 : -1;
+  const std::lock_guard guard(backend::announcements.mutex);
+  backend::announcements.count += begins ? 1 : -1;
 }
 
 bool is_capture_announced(int index) noexcept {
-  return *with_gpu(index, [](pool::Pool& pool) -> Result<bool> {
+  return *with_gpu(index, [](pool::DevicePool& pool) -> Result<bool> {
     return pool.fences().has_announced_capture();
   });
 }

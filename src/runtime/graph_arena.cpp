@@ -8,13 +8,13 @@
 namespace millpond {
 
 struct detail::SharedArena {
-  pool::Pool* pool = nullptr;
+  pool::DevicePool* pool = nullptr;
   std::shared_ptr<pool::Arena> arena;
 };
 
 Result<GraphArena> GraphArena::create(Device device) {
   return catch_host_exhaustion([&]() -> Result<GraphArena> {
-    const Result<pool::Pool*> pool = runtime::built_in_pool(device);
+    const Result<pool::DevicePool*> pool = runtime::built_in_pool(device);
     MILLPOND_TRY(pool.error());
     if (device.is_cpu()) {
       return fail(Error::NotSupported, "the CPU device has no graphs");

@@ -5,11 +5,11 @@
 namespace millpond::detail {
 namespace {
 
-using pool::Fences;
+using backend::Fences;
 
 template <typename Call>
 auto with_fences(int index, Call call) -> decltype(call(std::declval<Fences&>())) {
-  const Result<pool::Pool*> pool = runtime::built_in_pool({DeviceType::CUDA, index});
+  const Result<pool::DevicePool*> pool = runtime::built_in_pool({DeviceType::CUDA, index});
   MILLPOND_TRY(pool.error());
   MILLPOND_TRY((*pool)->fences().require_health());
   return catch_host_exhaustion([&] { return call((*pool)->fences()); });
@@ -19,7 +19,7 @@ auto with_fences(int index, Call call) -> decltype(call(std::declval<Fences&>())
 
 Result<Fence> fence_stream(int index, Stream stream) noexcept {
   return with_fences(index, [&](Fences& fences) -> Result<Fence> {
-    const Result<pool::Domain> domain = fences.domain_of(stream.handle());
+    const Result<backend::Domain> domain = fences.domain_of(stream.handle());
     MILLPOND_TRY(domain.error());
     const Result<pool::Event> event = pool::make_event(fences, *domain);
     MILLPOND_TRY(event.error());

@@ -18,7 +18,7 @@ class OwnedRegion {
   OwnedRegion& operator=(const OwnedRegion&) = delete;
 
   Error open(size_t capacity, Device device, bool tagged) {
-    const Result<pool::Pool*> pool = built_in_pool(device);
+    const Result<pool::DevicePool*> pool = built_in_pool(device);
     MILLPOND_TRY(pool.error());
     const Result<pool::RegionHandle> handle = (*pool)->open_region(capacity, tagged);
     MILLPOND_TRY(handle.error());
@@ -37,7 +37,7 @@ class OwnedRegion {
     return Error::Ok;
   }
 
-  [[nodiscard]] void* data() const { return pool::to_pointer(handle_.region->range.start); }
+  [[nodiscard]] void* data() const { return to_pointer(handle_.region->range.start); }
   [[nodiscard]] Device device() const { return handle_.pool->device(); }
 
  private:

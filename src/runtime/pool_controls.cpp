@@ -8,29 +8,30 @@ namespace millpond {
 using runtime::with_pool;
 
 Result<PoolStats> pool_stats(Device device) noexcept {
-  return with_pool(device, [](pool::Pool& pool) { return pool.stats(); });
+  return with_pool(device, [](pool::DevicePool& pool) { return pool.stats(); });
 }
 
 Error reset_peak_stats(Device device) noexcept {
-  return with_pool(device, [](pool::Pool& pool) { return pool.reset_peaks(); });
+  return with_pool(device, [](pool::DevicePool& pool) { return pool.reset_peaks(); });
 }
 
 Error trim(Device device) noexcept {
-  MILLPOND_TRY(with_pool(device, [](pool::Pool& pool) { return pool.trim(); }));
+  MILLPOND_TRY(with_pool(device, [](pool::DevicePool& pool) { return pool.trim(); }));
   return runtime::trim_pinned(device.type());
 }
 
 Error set_memory_limit(Device device, size_t limit_bytes) noexcept {
-  return with_pool(device, [&](pool::Pool& pool) { return pool.set_limit(limit_bytes); });
+  return with_pool(device, [&](pool::DevicePool& pool) { return pool.set_limit(limit_bytes); });
 }
 
 Error set_out_of_memory_handler(Device device, OutOfMemoryHandler handler, void* context) noexcept {
-  return with_pool(
-      device, [&](pool::Pool& pool) { return pool.set_out_of_memory_handler(handler, context); });
+  return with_pool(device, [&](pool::DevicePool& pool) {
+    return pool.set_out_of_memory_handler(handler, context);
+  });
 }
 
 Error enable_peer_access(Device device, Device peer) noexcept {
-  return with_pool(device, [&](pool::Pool& pool) {
+  return with_pool(device, [&](pool::DevicePool& pool) {
     const Result<Device> resolved = runtime::resolve_device(peer);
     MILLPOND_TRY(resolved.error());
     if (device.is_cpu() || peer.is_cpu()) {
@@ -41,11 +42,11 @@ Error enable_peer_access(Device device, Device peer) noexcept {
 }
 
 Error enable_rdma(Device device) noexcept {
-  return with_pool(device, [](pool::Pool& pool) { return pool.enable_rdma(); });
+  return with_pool(device, [](pool::DevicePool& pool) { return pool.enable_rdma(); });
 }
 
 Error validate_pool(Device device) noexcept {
-  return with_pool(device, [](pool::Pool& pool) { return pool.validate(); });
+  return with_pool(device, [](pool::DevicePool& pool) { return pool.validate(); });
 }
 
 }  // namespace millpond

@@ -7,7 +7,7 @@ namespace {
 
 template <typename Call>
 auto with_tag(Device device, const char* tag, Call call) {
-  return runtime::with_pool(device, [&](pool::Pool& pool) -> decltype(call(pool, tag)) {
+  return runtime::with_pool(device, [&](pool::DevicePool& pool) -> decltype(call(pool, tag)) {
     const Result<pool::TagName> name = pool::find_tag_name(tag, false);
     MILLPOND_TRY(name.error());
     return call(pool, *name);
@@ -30,19 +30,19 @@ Error sleep_tag(Device device, const char* tag, Contents contents) noexcept {
   if (contents != Contents::Keep && contents != Contents::Drop) {
     return fail(Error::InvalidArgument, "%d is neither Keep nor Drop", static_cast<int>(contents));
   }
-  return with_tag(device, tag, [&](pool::Pool& pool, pool::TagName name) {
+  return with_tag(device, tag, [&](pool::DevicePool& pool, pool::TagName name) {
     return pool.sleep(name, contents == Contents::Keep);
   });
 }
 
 Error wake_tag(Device device, const char* tag) noexcept {
   return with_tag(device, tag,
-                  [](pool::Pool& pool, pool::TagName name) { return pool.wake(name); });
+                  [](pool::DevicePool& pool, pool::TagName name) { return pool.wake(name); });
 }
 
 Result<PoolStats> tag_stats(Device device, const char* tag) noexcept {
   return with_tag(device, tag,
-                  [](pool::Pool& pool, pool::TagName name) { return pool.tag_stats(name); });
+                  [](pool::DevicePool& pool, pool::TagName name) { return pool.tag_stats(name); });
 }
 
 }  // namespace millpond

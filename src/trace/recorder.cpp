@@ -10,8 +10,8 @@
 #include <mutex>
 
 #include "core/failure.h"
+#include "core/locks.h"
 #include "core/quiet_thread.h"
-#include "core/spin_lock.h"
 #include "trace/clock.h"
 #include "trace/trace_file.h"
 
@@ -162,7 +162,7 @@ class Recorder {
     return list;
   }
 
-  alignas(64) SpinLock list_lock_;
+  alignas(64) SpinLock list_lock_{LockRank::kLastSpinLock};
   std::vector<Event> filling_ = empty_list();
 
   /// Guards the rest, and is taken before `list_lock_`.

@@ -1,7 +1,7 @@
 # Checks that each folder of SOURCE_DIR includes only earlier layers, and CUDA only where it may.
 cmake_minimum_required(VERSION 3.22)
 
-set(layers core formats trace plan pool cpu cuda runtime c_api)
+set(layers core backend formats trace plan pool cpu cuda runtime c_api)
 # Besides cuda/: the two files that choose a back end, and the one that has NVTX.
 set(may_know_cuda runtime/built_in.cpp runtime/adapter_calls.cpp core/profiler_range.cpp)
 

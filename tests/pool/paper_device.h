@@ -2,8 +2,7 @@
 
 #include <deque>
 
-#include "pool/fences.h"
-#include "pool/pages.h"
+#include "pool/range.h"
 
 namespace millpond::pool {
 

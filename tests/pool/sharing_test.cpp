@@ -5,7 +5,7 @@
 #include <random>
 
 #include "paper_device.h"
-#include "pool/pool.h"
+#include "pool/device/device_pool.h"
 #include "support/checks.h"
 
 namespace millpond::pool {
@@ -99,7 +99,7 @@ class Server {
   size_t lag_;
   PaperPages pages_;
   PaperFences fences_;
-  Pool pool_;
+  DevicePool pool_;
   std::array<size_t, 12> units_{};
   std::array<Expandable, kStreams> peers_;
   std::deque<uint64_t> recorded_;

@@ -5,7 +5,7 @@
 
 #include "formats/trace.h"
 #include "paper_device.h"
-#include "pool/pool.h"
+#include "pool/device/device_pool.h"
 #include "support/checks.h"
 
 namespace millpond::pool {
@@ -41,7 +41,7 @@ struct Replayer {
   const formats::Trace& trace;
   PaperPages pages;
   PaperFences fences;
-  Pool pool;
+  DevicePool pool;
   std::vector<Lane*> lanes;
   std::vector<void*> blocks;
 };

@@ -16,11 +16,11 @@ namespace millpond::pool {
 
 using millpond::detail::FrameworkStream;
 
-class Pool;
+class DevicePool;
 
 /// A region, and the pool that its calls go to.
 struct RegionHandle {
-  Pool* pool = nullptr;
+  DevicePool* pool = nullptr;
   Region* region = nullptr;
 };
 
@@ -29,14 +29,14 @@ struct RegionHandle {
 ///
 /// Each tag has a pool of its own, which the device's main pool makes, and passes calls on to from
 /// its slow path. Callers see only the main pool, whose figures and limit cover them all.
-class Pool {
+class DevicePool {
  public:
   /// Tags need `stash`; `root` is for their pools. Throws std::bad_alloc.
-  Pool(const Options& options, Pages& pages, VirtualPages* virtual_pages, Fences& fences,
-       Stash* stash = nullptr, Pool* root = nullptr);
-  ~Pool();
-  Pool(const Pool&) = delete;
-  Pool& operator=(const Pool&) = delete;
+  DevicePool(const Options& options, Pages& pages, VirtualPages* virtual_pages, Fences& fences,
+             HostBackup* stash = nullptr, DevicePool* root = nullptr);
+  ~DevicePool();
+  DevicePool(const DevicePool&) = delete;
+  DevicePool& operator=(const DevicePool&) = delete;
 
   /// `on` is nothing for a call with no stream, a raw handle, a bound stream's lane, or a
   /// framework's stream, which for a free comes with whether it may be capturing.
@@ -187,13 +187,13 @@ class Pool {
   Result<bool> check_block_range(Range range);
   Result<bool> check_region_range(Range range, bool writes);
   /// Null unless this is the main pool and one of its tags has the address. Takes no lock.
-  [[nodiscard]] Pool* tagged_pool_at(Address address) const noexcept;
+  [[nodiscard]] DevicePool* tagged_pool_at(Address address) const noexcept;
   Error recount_after(Error outcome) noexcept;
 
   // The rest need the mutex.
   Error require_virtual_memory(const char* feature) const;
-  Result<Pool*> pool_of_tag(TagName name);
-  Result<Pool*> pool_for_this_thread();
+  Result<DevicePool*> pool_of_tag(TagName name);
+  Result<DevicePool*> pool_for_this_thread();
   Error fall_asleep(bool keep, PoolLock& lock);
   Error reap_regions();
   Error grant_access_again();
@@ -213,7 +213,7 @@ class Pool {
   void give_way(size_t size, bool may_fence, PoolLock& lock);
   [[nodiscard]] bool could_fit(size_t size) const;
   /// Whether trimming the device's other pools for a request of `size` gave anything back.
-  bool trim_others(const Pool* except, size_t size, PoolLock& lock);
+  bool trim_others(const DevicePool* except, size_t size, PoolLock& lock);
   /// Runs `attempt`, which reserves `size()` more bytes, within the limit; and again after ever
   /// dearer ways of making room.
   Error with_room(PoolLock& lock, const std::function<size_t()>& size,
@@ -228,10 +228,10 @@ class Pool {
   Placer placer_;
   MissPath miss_path_;
   Sleeper sleeper_;
-  Stash* stash_;
-  Pool* root_;
+  HostBackup* stash_;
+  DevicePool* root_;
   /// Chains the main pool and its tags' pools. Only ever grows, so it is read with no lock.
-  std::atomic<Pool*> next_{nullptr};
+  std::atomic<DevicePool*> next_{nullptr};
   const char* fallback_reason_ = "";
   OutOfMemoryHandler handler_ = nullptr;
   void* handler_context_ = nullptr;
@@ -241,7 +241,7 @@ class Pool {
   bool peak_restarts_at_wake_ = false;
 };
 
-inline bool Pool::is_ordinary(size_t& size, size_t alignment) const {
+inline bool DevicePool::is_ordinary(size_t& size, size_t alignment) const {
   if (size - 1 >= kMaxBlock || state_.health.load(std::memory_order_relaxed) != Health::kGood ||
       current_tag() != nullptr) {
     return false;
@@ -256,7 +256,7 @@ inline bool Pool::is_ordinary(size_t& size, size_t alignment) const {
   return true;
 }
 
-[[gnu::always_inline]] inline Address Pool::try_allocate(Lane& lane, size_t size) noexcept {
+[[gnu::always_inline]] inline Address DevicePool::try_allocate(Lane& lane, size_t size) noexcept {
   try {
     return lane.allocate(size);
   } catch (const std::bad_alloc&) {
@@ -264,8 +264,8 @@ inline bool Pool::is_ordinary(size_t& size, size_t alignment) const {
   }
 }
 
-[[gnu::always_inline]] inline bool Pool::try_deallocate(Lane& lane, Address address,
-                                                        StreamHandle stream) noexcept {
+[[gnu::always_inline]] inline bool DevicePool::try_deallocate(Lane& lane, Address address,
+                                                              StreamHandle stream) noexcept {
   const size_t before = lane.heap.bytes();
   size_t merged = 0;
   try {
@@ -283,8 +283,8 @@ inline bool Pool::is_ordinary(size_t& size, size_t alignment) const {
   return true;
 }
 
-[[gnu::always_inline]] inline Result<void*> Pool::take(size_t size, size_t alignment,
-                                                       Lane& lane) noexcept {
+[[gnu::always_inline]] inline Result<void*> DevicePool::take(size_t size, size_t alignment,
+                                                             Lane& lane) noexcept {
   if (size_t rounded = size; is_ordinary(rounded, alignment)) [[likely]] {
     const std::lock_guard guard(lane.lock);
     if (lane.announced_captures == 0) [[likely]] {
@@ -296,7 +296,7 @@ inline bool Pool::is_ordinary(size_t& size, size_t alignment) const {
   return allocate_bound_slowly(size, alignment, lane);
 }
 
-[[gnu::always_inline]] inline Error Pool::put(void* pointer, Lane& lane) noexcept {
+[[gnu::always_inline]] inline Error DevicePool::put(void* pointer, Lane& lane) noexcept {
   state_.labels.prefetch(to_address(pointer));
   if (state_.health.load(std::memory_order_relaxed) == Health::kGood) [[likely]] {
     const std::lock_guard guard(lane.lock);
@@ -308,8 +308,8 @@ inline bool Pool::is_ordinary(size_t& size, size_t alignment) const {
   return deallocate_bound_slowly(to_address(pointer), lane);
 }
 
-[[gnu::always_inline]] inline Result<void*> Pool::take(size_t size, size_t alignment,
-                                                       StreamHandle stream) noexcept {
+[[gnu::always_inline]] inline Result<void*> DevicePool::take(size_t size, size_t alignment,
+                                                             StreamHandle stream) noexcept {
   StreamState seen;
   if (size_t rounded = size; is_ordinary(rounded, alignment) &&
                              state_.fences.inspect(stream, seen) == Error::Ok && !seen.capturing)
@@ -328,7 +328,7 @@ inline bool Pool::is_ordinary(size_t& size, size_t alignment) const {
 
 // A free checks the id too: the handle may have passed to a stream that no fence of the old one's
 // covers.
-[[gnu::always_inline]] inline Error Pool::put(void* pointer, StreamHandle stream) noexcept {
+[[gnu::always_inline]] inline Error DevicePool::put(void* pointer, StreamHandle stream) noexcept {
   state_.labels.prefetch(to_address(pointer));
   StreamState seen;
   if (pointer != nullptr && state_.health.load(std::memory_order_relaxed) == Health::kGood &&

@@ -6,15 +6,14 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "pool/range.h"
+#include "core/range.h"
 
-namespace millpond::pool {
+namespace millpond::backend {
 
 using PageHandle = uint64_t;
 
 /// The seam through which a pool gets memory. Running out is Error::MemoryAllocationFailed, and a
-/// call that fails changes nothing. The pool makes one call at a time, `discard` and `free_segment`
-/// aside.
+/// call that fails changes nothing. Thread-safe, but `fill` and `read` are called one at a time.
 class Pages {
  public:
   virtual ~Pages() = default;
@@ -54,7 +53,7 @@ class VirtualPages {
   /// Changes whom later grants cover.
   virtual Error set_peer(DeviceIndex /*peer*/, bool /*has_access*/) { return Error::NotSupported; }
   [[nodiscard]] virtual bool has_peer(DeviceIndex /*peer*/) const { return false; }
-  /// Makes later pages fit for a network card to reach.
+  /// Makes later pages fit for a network card to reach. No other call is under way.
   virtual Error enable_rdma() { return Error::Ok; }
 
   /// The bytes will next be used through another address. A source that cannot really alias its
@@ -62,4 +61,4 @@ class VirtualPages {
   virtual void discard(Range /*range*/) {}
 };
 
-}  // namespace millpond::pool
+}  // namespace millpond::backend

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <millpond/detail/locks.h>
+
 #include <atomic>
 #include <chrono>
 #include <thread>
@@ -17,7 +19,7 @@ inline void cpu_relax() {
 
 /// A lock for short sections that costs one atomic exchange a round trip. Unlocking wakes nobody,
 /// so a waiter spins briefly and then polls between sleeps.
-class SpinLock {
+class PlainSpinLock {
  public:
   void lock() noexcept {
     if (!try_lock()) [[unlikely]] {
@@ -44,5 +46,11 @@ class SpinLock {
 
   std::atomic<bool> held_{false};
 };
+
+using detail::Locked;
+using detail::LockRank;
+using detail::Mutex;
+using detail::Unlocked;
+using SpinLock = detail::RankedLock<PlainSpinLock>;
 
 }  // namespace millpond

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <mutex>
 
-namespace millpond::pool {
+namespace millpond::backend {
 
 /// The captures that frameworks have announced. Any stream of any device may join one, so they
 /// count for the whole process.
@@ -16,4 +16,4 @@ struct Announcements {
 
 inline constinit Announcements announcements;
 
-}  // namespace millpond::pool
+}  // namespace millpond::backend

@@ -11,7 +11,7 @@
 struct CUctx_st;
 struct CUstream_st;
 
-namespace millpond::pool {
+namespace millpond::backend {
 
 using StreamHandle = CUstream_st*;
 using EventHandle = void*;
@@ -37,7 +37,7 @@ struct StreamState {
   uint64_t id = kUnknownId;
   bool capturing = false;
   /// The capture has failed, and will make no graph.
-  bool doomed = false;
+  bool capture_invalidated = false;
   /// The key is a framework's name for the stream.
   bool of_framework = false;
 };
@@ -140,4 +140,4 @@ class StreamlessFences : public Fences {
   void announce_captures(int /*change*/) override {}
 };
 
-}  // namespace millpond::pool
+}  // namespace millpond::backend
