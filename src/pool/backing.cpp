@@ -7,7 +7,7 @@
 
 namespace millpond::pool {
 
-Backing::Backing(Pages& pages, VirtualPages* virtual_pages, size_t span, LabelTable& labels,
+Backing::Backing(Pages& pages, VirtualPages* virtual_pages, size_t span, BlockMap& labels,
                  Tally& parent)
     : mapper(virtual_pages, parent), source_(pages), labels_(labels) {
   // Spare addresses let the pool grow in one piece after trims have left gaps.

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "backend/fences.h"
-#include "pool/labels.h"
+#include "pool/blocks/block_map.h"
+#include "pool/blocks/slab_zone.h"
 #include "pool/mapper.h"
-#include "pool/slab_zone.h"
 
 namespace millpond::pool {
 
@@ -19,8 +19,7 @@ class alignas(64) Backing {
  public:
   /// Reserves up to `span` times the device's bytes in addresses. Falls back to plain segments if
   /// `virtual_pages` is null or refuses.
-  Backing(Pages& pages, VirtualPages* virtual_pages, size_t span, LabelTable& labels,
-          Tally& parent);
+  Backing(Pages& pages, VirtualPages* virtual_pages, size_t span, BlockMap& labels, Tally& parent);
   ~Backing();
   Backing(const Backing&) = delete;
   Backing& operator=(const Backing&) = delete;
@@ -73,7 +72,7 @@ class alignas(64) Backing {
   void update_slab_zone();
 
   Pages& source_;
-  LabelTable& labels_;
+  BlockMap& labels_;
   Range range_;
   SlabZone slab_zone_;
   PageMap pages_;

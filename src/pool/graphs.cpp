@@ -10,7 +10,7 @@ namespace {
 
 void move_blocks(Lane& from, Lane& to) {
   const std::scoped_lock guard(from.lock, to.lock);
-  from.heap.for_each(0, [&](Heap::Index index) { from.give(index, from.heap[index], to); });
+  from.heap.for_each(0, [&](FreeList::Index index) { from.give(index, from.heap[index], to); });
 }
 
 }  // namespace

@@ -4,8 +4,8 @@
 
 namespace millpond::pool {
 
-void Holes::add_if_small(Lane& lane, Heap::Index index, size_t min_size) {
-  if (index != Heap::kNone && lane.heap[index].size() < min_size) {
+void Holes::add_if_small(Lane& lane, FreeList::Index index, size_t min_size) {
+  if (index != FreeList::kNone && lane.heap[index].size() < min_size) {
     pieces_.push_back({lane.heap[index], &lane, index});
   }
 }
@@ -15,11 +15,11 @@ void Holes::gather(std::span<Lane* const> lanes, size_t min_size, std::span<cons
   pieces_.clear();
   ranges_.clear();
   for (Lane* lane : lanes) {
-    lane->heap.for_each(min_size, [&](Heap::Index index) {
+    lane->heap.for_each(min_size, [&](FreeList::Index index) {
       pieces_.push_back({lane->heap[index], lane, index});
     });
     for (const Range gap : gaps) {
-      if (lane->labels.find(gap.start - kCell).kind() == Label::kFree) {
+      if (lane->labels.find(gap.start - kCell).kind() == BlockEntry::kFree) {
         add_if_small(*lane, lane->heap.ending_at(gap.start), min_size);
       }
     }
@@ -46,7 +46,7 @@ void Holes::gather(std::span<Lane* const> lanes, size_t min_size, std::span<cons
   }
 }
 
-void Holes::gather_one(Lane& lane, Heap::Index index) {
+void Holes::gather_one(Lane& lane, FreeList::Index index) {
   lanes_.assign(1, &lane);
   pieces_.assign(1, {lane.heap[index], &lane, index});
   ranges_.clear();
@@ -82,7 +82,7 @@ void Holes::claim(std::span<Range> parts) {
     for (; piece != pieces_.end() && piece->range.start < part.end; ++piece) {
       piece->lane->heap.cut(piece->index, piece->range.overlap(part));
     }
-    lanes_.front()->labels.set(part.start, Label::held(part.size()));
+    lanes_.front()->labels.set(part.start, BlockEntry::held(part.size()));
   }
 }
 

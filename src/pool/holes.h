@@ -16,7 +16,7 @@ class Holes {
   void gather(std::span<Lane* const> lanes, size_t min_size, std::span<const Range> gaps = {});
 
   /// Just one block, for `claim`.
-  void gather_one(Lane& lane, Heap::Index index);
+  void gather_one(Lane& lane, FreeList::Index index);
 
   /// In address order.
   [[nodiscard]] const std::vector<Range>& ranges() const { return ranges_; }
@@ -35,10 +35,10 @@ class Holes {
   struct Piece {
     Range range;
     Lane* lane;
-    Heap::Index index;
+    FreeList::Index index;
   };
 
-  void add_if_small(Lane& lane, Heap::Index index, size_t min_size);
+  void add_if_small(Lane& lane, FreeList::Index index, size_t min_size);
 
   std::vector<Piece> pieces_;
   std::vector<Range> ranges_;

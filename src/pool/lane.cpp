@@ -2,10 +2,10 @@
 
 namespace millpond::pool {
 
-Heap::Index Lane::find(const Shape& shape) const {
+FreeList::Index Lane::find(const Shape& shape) const {
   if (shape.is_slab) {
-    const Heap::Index index = heap.find_in_slab_zone(shape);
-    if (index != Heap::kNone || slab_zone.can_grow.load(std::memory_order_relaxed)) {
+    const FreeList::Index index = heap.find_in_slab_zone(shape);
+    if (index != FreeList::kNone || slab_zone.can_grow.load(std::memory_order_relaxed)) {
       return index;
     }
   }
@@ -14,8 +14,8 @@ Heap::Index Lane::find(const Shape& shape) const {
 
 Slab* Lane::make_slab(unsigned size_class) {
   const Shape shape{slab_size_of(size_class), kCell, true};
-  const Heap::Index index = find(shape);
-  if (index == Heap::kNone) {
+  const FreeList::Index index = find(shape);
+  if (index == FreeList::kNone) {
     return nullptr;
   }
   heap.reserve();
@@ -32,7 +32,7 @@ void Lane::put_pending(Range range, Epoch epoch) {
 
 void Lane::put_idle(Range range) { heap.insert(FreeBlock::idle(range), timeline.completed()); }
 
-void Lane::give(Heap::Index index, Range part, Lane& to) {
+void Lane::give(FreeList::Index index, Range part, Lane& to) {
   heap.reserve();
   to.heap.reserve();
   heap.cut(index, part);
@@ -58,7 +58,7 @@ size_t Lane::pending_bytes() const {
   }
   if (!timeline.is_idle()) {
     const Epoch completed = timeline.completed();
-    heap.for_each(0, [&](Heap::Index index) { bytes += heap[index].dirty(completed).size(); });
+    heap.for_each(0, [&](FreeList::Index index) { bytes += heap[index].dirty(completed).size(); });
     slabs.for_each([&](const Slab& slab) {
       const auto slots = static_cast<size_t>(std::popcount(slab.free_slots));
       bytes += slab.epoch > completed ? slots * slab.slot_size : 0;

@@ -5,12 +5,12 @@
 #include <vector>
 
 #include "core/locks.h"
-#include "pool/heap.h"
+#include "pool/blocks/free_list.h"
+#include "pool/blocks/slab_zone.h"
+#include "pool/blocks/slabs.h"
 #include "pool/live_gauge.h"
-#include "pool/seal_policy.h"
-#include "pool/share_policy.h"
-#include "pool/slab_zone.h"
-#include "pool/slabs.h"
+#include "pool/streams/event_policy.h"
+#include "pool/streams/share_policy.h"
 #include "pool/timeline.h"
 
 namespace millpond::pool {
@@ -39,7 +39,7 @@ struct alignas(64) Lane {
     kGraph,     ///< Belongs to a graph arena; its epochs never complete.
   };
 
-  Lane(LaneId lane_id, LabelTable& table, const SlabZone& zone, SlabStore& store, Fences& fences,
+  Lane(CacheId lane_id, BlockMap& table, const SlabZone& zone, SlabStore& store, Fences& fences,
        LiveGauge& gauge)
       : id(lane_id),
         labels(table),
@@ -60,12 +60,12 @@ struct alignas(64) Lane {
       return allocate_slot(*slab);
     }
     size = round_up(size, kCell);
-    const Heap::Index index = heap.find(size);
-    if (index == Heap::kNone) [[unlikely]] {
+    const FreeList::Index index = heap.find(size);
+    if (index == FreeList::kNone) [[unlikely]] {
       return 0;
     }
     const Address address = heap.take_front(index, size);
-    labels.set(address, Label::live(id, size));
+    labels.set(address, BlockEntry::live(id, size));
     count_allocation(size);
     return address;
   }
@@ -79,14 +79,14 @@ struct alignas(64) Lane {
   /// unsealed size of the free block that it joined, if any. Throws std::bad_alloc, having changed
   /// nothing.
   [[gnu::always_inline]] bool deallocate(Address address, size_t& merged) {
-    const Label label = labels.find(address);
+    const BlockEntry label = labels.find(address);
     heap.reserve();
-    if (label.is(Label::kLive, id) && address % kCell == 0) {
+    if (label.is(BlockEntry::kLive, id) && address % kCell == 0) {
       account.refund(label.size());
       merged = put({address, address + label.size()});
       return true;
     }
-    if (!label.is(Label::kSlab, id)) [[unlikely]] {
+    if (!label.is(BlockEntry::kSlab, id)) [[unlikely]] {
       return false;
     }
     Slab& slab = *label.slab();
@@ -119,13 +119,13 @@ struct alignas(64) Lane {
 
   /// Moves part of a free block to another lane: idle to the shared one, and otherwise behind that
   /// lane's work so far. Throws std::bad_alloc, having changed nothing.
-  void give(Heap::Index index, Range part, Lane& to);
+  void give(FreeList::Index index, Range part, Lane& to);
 
   /// Takes over a slab, whose free slots must be idle, with the count of its live ones.
   void adopt(Slab& slab, Lane& from);
 
   /// A free block with room for `shape`.
-  [[nodiscard]] Heap::Index find(const Shape& shape) const;
+  [[nodiscard]] FreeList::Index find(const Shape& shape) const;
 
   void count_allocation(size_t size) {
     account.charge(size);
@@ -149,17 +149,17 @@ struct alignas(64) Lane {
   /// It holds a framework's frees, which any stream may still be reading. Only a device-wide event
   /// seals it, and calls on it pass no stream. Written under the pool's mutex too.
   bool of_framework = false;
-  const LaneId id;
+  const CacheId id;
   uint16_t announced_captures = 0;
   /// The StreamState of a kStream lane; the key is 0 in any other role.
   uintptr_t key = 0;
   uint64_t stream_id = 0;
-  LabelTable& labels;
+  BlockMap& labels;
   std::atomic<uint64_t> allocations{0};
   LiveGauge::Account account;
-  SealPolicy seal_policy;
+  EventPolicy seal_policy;
   Timeline timeline;
-  Heap heap;
+  FreeList heap;
   Slabs slabs;
 
   const SlabZone& slab_zone;

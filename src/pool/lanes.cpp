@@ -7,7 +7,7 @@
 
 namespace millpond::pool {
 
-Lanes::Lanes(LabelTable& labels, const SlabZone& slab_zone, Fences& fences, LiveGauge& gauge)
+Lanes::Lanes(BlockMap& labels, const SlabZone& slab_zone, Fences& fences, LiveGauge& gauge)
     : labels_(labels), slab_zone_(slab_zone), fences_(fences), gauge_(gauge) {
   (void)next_spare();
   shared_ = &start(Lane::Role::kShared);
@@ -34,8 +34,8 @@ Result<Lane*> Lanes::next_spare() {
     }
     // Room for every lane, so that retiring one never throws.
     reserve_more(spares_, id + 1);
-    all_.push_back(std::make_unique<Lane>(static_cast<LaneId>(id), labels_, slab_zone_, slab_store_,
-                                          fences_, gauge_));
+    all_.push_back(std::make_unique<Lane>(static_cast<CacheId>(id), labels_, slab_zone_,
+                                          slab_store_, fences_, gauge_));
     spares_.push_back(all_.back().get());
     (*chunks_.back())[id % kChunk].store(spares_.back(), std::memory_order_release);
   }
@@ -121,7 +121,7 @@ Result<LaneVisit> Lanes::visit(StreamHandle stream, const StreamState& state) {
   lane.recordable = !state.of_framework && !fences_.streams_can_die();
   lane.timeline.set_domain(*domain);
   // No device-wide fence covers a stream of another context, so it must seal every free.
-  lane.seal_policy.start(*domain != nullptr ? SealPolicy::kForEver : young_frees_);
+  lane.seal_policy.start(*domain != nullptr ? EventPolicy::kForEver : young_frees_);
   remember(state.key, lane);
   return LaneVisit(lane);
 }

@@ -33,12 +33,12 @@ class LaneVisit {
 /// function says otherwise.
 class Lanes {
  public:
-  Lanes(LabelTable& labels, const SlabZone& slab_zone, Fences& fences, LiveGauge& gauge);
+  Lanes(BlockMap& labels, const SlabZone& slab_zone, Fences& fences, LiveGauge& gauge);
 
   // These four take no lock.
   [[nodiscard]] Lane& shared() const { return *shared_; }
   [[nodiscard]] Lane& quarantine() const { return *quarantine_; }
-  [[nodiscard]] Lane& by_id(LaneId id) const {
+  [[nodiscard]] Lane& by_id(CacheId id) const {
     return *(*directory_[id / kChunk].load(std::memory_order_acquire))[id % kChunk].load(
         std::memory_order_acquire);
   }
@@ -97,7 +97,7 @@ class Lanes {
   Lane* shared_ = nullptr;
   Lane* quarantine_ = nullptr;
 
-  alignas(64) LabelTable& labels_;
+  alignas(64) BlockMap& labels_;
   const SlabZone& slab_zone_;
   Fences& fences_;
   LiveGauge& gauge_;

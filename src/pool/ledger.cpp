@@ -31,22 +31,23 @@ Record* Ledger::track(Address address) {
   if (const auto known = live_.find(address); known != live_.end()) {
     return &known->second;
   }
-  const Label label = state_.labels.find(address);
-  if (label.kind() != Label::kSlab && (label.kind() != Label::kLive || address % kCell != 0)) {
+  const BlockEntry label = state_.labels.find(address);
+  if (label.kind() != BlockEntry::kSlab &&
+      (label.kind() != BlockEntry::kLive || address % kCell != 0)) {
     return nullptr;
   }
   Live::node_type entry = blank();
   Record& record = entry.mapped();
-  record.payer = &state_.lanes.by_id(label.lane());
+  record.payer = &state_.lanes.by_id(label.cache());
   const std::lock_guard guard(record.payer->lock);
   // With the pool's mutex held, a live block's label changes only if the block is freed.
   if (state_.labels.get(address) != label) {
     return nullptr;
   }
-  if (label.kind() == Label::kLive) {
+  if (label.kind() == BlockEntry::kLive) {
     record.size = label.size();
     record.parts = {{address, address + label.size()}};
-    state_.labels.set(address, Label::held(label.size()));
+    state_.labels.set(address, BlockEntry::held(label.size()));
   } else {
     record.slab = label.slab();
     record.slot = record.slab->live_slot_at(address);
@@ -138,7 +139,7 @@ void Ledger::free_in_capture(Address address, const CaptureSite& site) {
 }
 
 void Ledger::return_slot(Slab& slab, uint64_t slot) {
-  Lane* owner = &state_.lanes.by_id(state_.labels.get(slab.start).lane());
+  Lane* owner = &state_.lanes.by_id(state_.labels.get(slab.start).cache());
   // A lane is recycled with its full slabs still in its name.
   if (owner->role == Lane::Role::kSpare || owner->role == Lane::Role::kGraph) {
     Lane& shared = state_.lanes.shared();
@@ -162,7 +163,7 @@ bool Ledger::return_to_framework(const Record& record) {
   const std::lock_guard guard(lane->lock);
   lane->heap.reserve(record.parts.size() + 1);
   if (record.slab != nullptr) {
-    if (!state_.labels.get(record.slab->start).is(Label::kSlab, lane->id)) {
+    if (!state_.labels.get(record.slab->start).is(BlockEntry::kSlab, lane->id)) {
       return false;
     }
     lane->slabs.put_slot(*record.slab, record.slot, epoch, lane->timeline.completed());
@@ -199,8 +200,8 @@ void Ledger::settle() {
 }
 
 void Ledger::set_aside(Lane& lane, Epoch epoch, size_t wanted) {
-  std::vector<std::pair<Heap::Index, Range>> taken;
-  lane.heap.for_each(0, [&](Heap::Index index) {
+  std::vector<std::pair<FreeList::Index, Range>> taken;
+  lane.heap.for_each(0, [&](FreeList::Index index) {
     const FreeBlock& block = lane.heap[index];
     if (!block.dirty(lane.timeline.completed()).empty() && block.epoch <= epoch) {
       taken.emplace_back(index, block);
@@ -219,7 +220,7 @@ void Ledger::set_aside(Lane& lane, Epoch epoch, size_t wanted) {
   record.awaited = true;
   for (const auto& [index, range] : taken) {
     lane.heap.cut(index, range);
-    state_.labels.set(range.start, Label::held(range.size()));
+    state_.labels.set(range.start, BlockEntry::held(range.size()));
     record.parts.push_back(range);
     record.size += range.size();
   }

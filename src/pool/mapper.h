@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "pool/range.h"
 #include "pool/tally.h"
+#include "pool/units.h"
 
 namespace millpond::pool {
 

@@ -204,7 +204,7 @@ bool MissPath::take_from(Lane& other, Request& request, PoolLock& lock) {
     return false;
   }
   const std::lock_guard own(request.lane->lock);
-  other.heap.for_each(0, [&](Heap::Index index) {
+  other.heap.for_each(0, [&](FreeList::Index index) {
     if (other.heap[index].dirty(sealed).empty()) {
       other.give(index, other.heap[index], *request.lane);
     }

@@ -68,8 +68,8 @@ void Placer::record(Request& request, Address address, size_t size, Ledger::Live
 void Placer::stock(Lane& lane, Range block) {
   const Address from = block.end;
   Lane& shared = state_.lanes.shared();
-  const Heap::Index index = shared.heap.starting_at(from);
-  if (lane.role != Lane::Role::kStream || index == Heap::kNone) {
+  const FreeList::Index index = shared.heap.starting_at(from);
+  if (lane.role != Lane::Role::kStream || index == FreeList::kNone) {
     return;
   }
   size_t wanted = kGranule / 2;
@@ -117,7 +117,7 @@ Address Placer::commit(Request& request, Window window) {
     return lane.allocate_slot(
         lane.slabs.create(size_class_of(request.size), range, lane.timeline.newest()));
   }
-  state_.labels.set(range.start, Label::live(lane.id, size));
+  state_.labels.set(range.start, BlockEntry::live(lane.id, size));
   lane.count_allocation(size);
   return range.start;
 }
@@ -131,7 +131,7 @@ Address Placer::take_from(const Sources& sources, Request& request) {
       }
       return request.lane->allocate_slot(*slab);
     }
-    if (const Heap::Index index = source->find(shape); index != Heap::kNone) {
+    if (const FreeList::Index index = source->find(shape); index != FreeList::kNone) {
       parts_.assign(1, shape.place_from(source->heap[index].start));
       holes_.gather_one(*source, index);
       return commit(request, {nullptr, parts_.front().start});

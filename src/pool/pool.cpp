@@ -163,7 +163,8 @@ Error DevicePool::set_out_of_memory_handler(OutOfMemoryHandler handler, void* co
 
 bool DevicePool::may_own(const void* pointer) noexcept {
   const Address address = to_address(pointer);
-  return state_.labels.find(address).kind() != Label::kNone || tagged_pool_at(address) != nullptr ||
+  return state_.labels.find(address).kind() != BlockEntry::kNone ||
+         tagged_pool_at(address) != nullptr ||
          locked([&](PoolLock&) {
            return ledger_.live().contains(address) ? Error::Ok : Error::NotFound;
          }) == Error::Ok;

@@ -15,14 +15,14 @@ Error not_live(Address address, const char* action) {
 
 // Frees a block that `owner` counts onto another lane, and returns its size, or 0 if it is not
 // live.
-size_t free_across(Address address, Label label, Lane& owner, Lane& lane, size_t& merged) {
+size_t free_across(Address address, BlockEntry label, Lane& owner, Lane& lane, size_t& merged) {
   size_t size = 0;
-  if (label.kind() == Label::kLive && address % kCell == 0) {
+  if (label.kind() == BlockEntry::kLive && address % kCell == 0) {
     lane.heap.reserve();
     size = label.size();
     merged = lane.put({address, address + size});
   } else if (const uint64_t slot =
-                 label.kind() == Label::kSlab ? label.slab()->live_slot_at(address) : 0) {
+                 label.kind() == BlockEntry::kSlab ? label.slab()->live_slot_at(address) : 0) {
     reserve_more(lane.strays, 1);
     size = label.slab()->slot_size;
     label.slab()->live_slots ^= slot;
@@ -56,11 +56,11 @@ void DevicePool::tend(Lane& lane, StreamHandle stream) noexcept {
 
 bool DevicePool::free_by_label(Address address, Lane& lane, StreamHandle stream) {
   for (;;) {
-    const Label label = state_.labels.find(address);
-    if (label.kind() != Label::kLive && label.kind() != Label::kSlab) {
+    const BlockEntry label = state_.labels.find(address);
+    if (label.kind() != BlockEntry::kLive && label.kind() != BlockEntry::kSlab) {
       return false;
     }
-    Lane& owner = state_.lanes.by_id(label.lane());
+    Lane& owner = state_.lanes.by_id(label.cache());
     std::unique_lock own(lane.lock, std::defer_lock);
     std::unique_lock other(owner.lock, std::defer_lock);
     if (&owner == &lane) {
@@ -89,8 +89,8 @@ bool DevicePool::free_by_label(Address address, Lane& lane, StreamHandle stream)
     }
     const size_t threshold = state_.seal_threshold.load(std::memory_order_relaxed);
     if (stream != nullptr && !lane.recordable &&
-        lane.seal_policy.wants_seal(before, lane.heap.bytes(), merged, lane.account.live(),
-                                    threshold)) {
+        lane.seal_policy.wants_event(before, lane.heap.bytes(), merged, lane.account.live(),
+                                     threshold)) {
       (void)lane.timeline.seal(stream);
     }
     if (lane.strays.size() > lane.stray_alarm) {
@@ -120,8 +120,8 @@ Error DevicePool::free_by_record(Address address, Lane& lane, StreamHandle strea
   const size_t threshold = state_.seal_threshold.load(std::memory_order_relaxed);
   const bool deferred = ledger_.freed().size() != waiting;
   if (stream != nullptr && !lane.recordable &&
-      (deferred || lane.seal_policy.wants_seal(SIZE_MAX, lane.heap.bytes(), size,
-                                               lane.account.live(), threshold))) {
+      (deferred || lane.seal_policy.wants_event(SIZE_MAX, lane.heap.bytes(), size,
+                                                lane.account.live(), threshold))) {
     (void)lane.timeline.seal(stream);
   }
   const FencePoint here{&lane, lane.timeline.newest()};

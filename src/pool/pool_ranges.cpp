@@ -22,9 +22,9 @@ Error not_in_a_block(Range range) {
 }  // namespace
 
 Result<bool> DevicePool::check_slot_range(Range range) {
-  Label label = state_.labels.get(range.start);
-  for (; label.kind() == Label::kSlab; label = state_.labels.get(range.start)) {
-    const std::lock_guard guard(state_.lanes.by_id(label.lane()).lock);
+  BlockEntry label = state_.labels.get(range.start);
+  for (; label.kind() == BlockEntry::kSlab; label = state_.labels.get(range.start)) {
+    const std::lock_guard guard(state_.lanes.by_id(label.cache()).lock);
     if (state_.labels.get(range.start) == label) {
       const Slab& slab = *label.slab();
       const size_t index = (range.start - slab.start) / slab.slot_size;
@@ -82,28 +82,29 @@ Result<bool> DevicePool::check_range(Range range, bool writes) noexcept {
 }
 
 Result<bool> DevicePool::check_block_range(Range range) {
-  const LabelTable& labels = state_.labels;
+  const BlockMap& labels = state_.labels;
   if (!labels.is_backed(range.start)) {
     return check_recorded_range(range);
   }
-  const Label label = labels.get(range.start);
+  const BlockEntry label = labels.get(range.start);
   Address cell = round_down(range.start, kCell);
   switch (label.kind()) {
-    case Label::kSlab:
+    case BlockEntry::kSlab:
       return check_slot_range(range);
-    case Label::kFree:
+    case BlockEntry::kFree:
       return not_in_a_block(range);
-    case Label::kLive:
-    case Label::kHeld:
+    case BlockEntry::kLive:
+    case BlockEntry::kHeld:
       return fits(range, cell + label.size());
-    case Label::kNone:
+    case BlockEntry::kNone:
       break;
   }
   // Inside a block no cell has a label. Looking forward costs in proportion to the copy, where
   // looking back for the start would cost in proportion to the block.
   do {
     cell += kCell;
-  } while (cell < range.end && labels.is_backed(cell) && labels.get(cell).kind() == Label::kNone);
+  } while (cell < range.end && labels.is_backed(cell) &&
+           labels.get(cell).kind() == BlockEntry::kNone);
   return fits(range, cell);
 }
 

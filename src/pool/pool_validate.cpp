@@ -21,20 +21,20 @@ Error broken(const char* what, Address address) {
 }
 
 Result<size_t> count_block(const State& state, Address address, Totals& totals) {
-  const Label label = state.labels.get(address);
+  const BlockEntry label = state.labels.get(address);
   switch (label.kind()) {
-    case Label::kLive:
+    case BlockEntry::kLive:
       totals.live += label.size();
       return label.size();
-    case Label::kHeld:
+    case BlockEntry::kHeld:
       totals.held += label.size();
       return label.size();
-    case Label::kFree: {
-      const FreeBlock& block = state.lanes.by_id(label.lane()).heap[label.node()];
+    case BlockEntry::kFree: {
+      const FreeBlock& block = state.lanes.by_id(label.cache()).heap[label.node()];
       totals.free += block.size();
       return block.start == address ? Result(block.size()) : broken("a stale free label", address);
     }
-    case Label::kSlab: {
+    case BlockEntry::kSlab: {
       const Slab& slab = *label.slab();
       if (slab.start != address || (slab.free_slots & slab.live_slots) != 0 ||
           state.labels.get(slab.range().end - kCell) != label) {
@@ -45,7 +45,7 @@ Result<size_t> count_block(const State& state, Address address, Totals& totals) 
           static_cast<size_t>(std::popcount(slab.all_slots() ^ slab.live_slots ^ slab.free_slots));
       return size_t{slab.size};
     }
-    case Label::kNone:
+    case BlockEntry::kNone:
       break;
   }
   return broken("these bytes belong to no block", address);

@@ -97,12 +97,13 @@ bool Reclaimer::harvest(Lane& lane, Effort effort) {
   }
   const size_t before = lane.heap.bytes();
   const bool serves_stream = lane.role == Lane::Role::kStream;
-  lane.heap.for_each(everything || !serves_stream ? 0 : kLightHarvestFloor, [&](Heap::Index index) {
-    const FreeBlock& block = lane.heap[index];
-    if (const Range idle{block.dirty(completed).end, block.end}; !idle.empty()) {
-      lane.give(index, idle, shared);
-    }
-  });
+  lane.heap.for_each(everything || !serves_stream ? 0 : kLightHarvestFloor,
+                     [&](FreeList::Index index) {
+                       const FreeBlock& block = lane.heap[index];
+                       if (const Range idle{block.dirty(completed).end, block.end}; !idle.empty()) {
+                         lane.give(index, idle, shared);
+                       }
+                     });
   const bool took = lane.heap.bytes() != before;
   if (took) {
     lane.lost_bytes = std::max(lane.lost_bytes, before - lane.heap.bytes());
@@ -307,8 +308,8 @@ Error Reclaimer::take_idle_pages(size_t enough) {
   Lane& shared = state_.lanes.shared();
   const std::lock_guard guard(shared.lock);
   std::vector<Range> idle;
-  std::vector<Heap::Index> blocks;
-  shared.heap.for_each(0, [&](Heap::Index index) {
+  std::vector<FreeList::Index> blocks;
+  shared.heap.for_each(0, [&](FreeList::Index index) {
     if (Range pages = state_.backing.whole_pages_in(shared.heap[index]);
         !pages.empty() && enough != 0) {
       pages = state_.backing.pages_around({pages.end - std::min(enough, pages.size()), pages.end});

@@ -7,7 +7,7 @@
 #include "backend/pages.h"
 #include "core/failure.h"
 #include "pool/backing.h"
-#include "pool/labels.h"
+#include "pool/blocks/block_map.h"
 #include "pool/lanes.h"
 #include "pool/live_gauge.h"
 #include "pool/options.h"
@@ -75,7 +75,7 @@ struct State {
   std::atomic<size_t> seal_threshold{kGranule};
   /// Set when so many slots or records wait in the quarantine that it should be fenced early.
   std::atomic<bool> quarantine_is_crowded{false};
-  LabelTable labels;
+  BlockMap labels;
   LiveGauge gauge;
   /// Of `backing` and `regions`.
   alignas(64) Tally reserved;

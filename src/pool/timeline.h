@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "backend/fences.h"
-#include "pool/range.h"
+#include "pool/units.h"
 
 namespace millpond::pool {
 

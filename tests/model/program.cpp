@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "pool/range.h"
+#include "pool/units.h"
 #include "runtime/introspection.h"
 
 namespace millpond::model {

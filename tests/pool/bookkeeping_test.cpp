@@ -2,8 +2,8 @@
 #include <random>
 
 #include "paper_device.h"
+#include "pool/blocks/size_classes.h"
 #include "pool/live_gauge.h"
-#include "pool/size_classes.h"
 #include "pool/timeline.h"
 #include "support/checks.h"
 

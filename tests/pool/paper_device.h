@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "pool/range.h"
+#include "pool/units.h"
 
 namespace millpond::pool {
 

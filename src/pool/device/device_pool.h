@@ -276,8 +276,8 @@ inline bool DevicePool::is_ordinary(size_t& size, size_t alignment) const {
     return false;
   }
   if (!lane.recordable &&
-      lane.seal_policy.wants_seal(before, lane.heap.bytes(), merged, lane.account.live(),
-                                  state_.seal_threshold.load(std::memory_order_relaxed))) {
+      lane.seal_policy.wants_event(before, lane.heap.bytes(), merged, lane.account.live(),
+                                   state_.seal_threshold.load(std::memory_order_relaxed))) {
     (void)lane.timeline.seal(stream);
   }
   return true;

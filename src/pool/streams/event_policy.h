@@ -4,7 +4,7 @@
 #include <chrono>
 #include <cstdint>
 
-#include "pool/range.h"
+#include "pool/units.h"
 
 namespace millpond::pool {
 
@@ -14,7 +14,7 @@ namespace millpond::pool {
 /// unsealed is lost to other streams until a device-wide fence, yet an event costs more than the
 /// rest of a call. So a young stream seals every free, and an older one only large amounts, paid
 /// for in tokens that come with time and with other streams' need.
-class SealPolicy {
+class EventPolicy {
  public:
   static constexpr uint64_t kForEver = UINT64_MAX;
 
@@ -23,10 +23,10 @@ class SealPolicy {
     young_frees_ = young_frees;
   }
 
-  /// Called after each free, with the heap's bytes before and after it, the unsealed bytes of the
-  /// block that it joined, and the lane's live bytes.
-  bool wants_seal(size_t bytes_before, size_t bytes_after, size_t merged, size_t live,
-                  size_t threshold) {
+  /// Called after each free, with the free list's bytes before and after it, the unsealed bytes of
+  /// the block that it joined, and the cache's live bytes.
+  bool wants_event(size_t bytes_before, size_t bytes_after, size_t merged, size_t live,
+                   size_t threshold) {
     low_water_ = std::min(low_water_, bytes_before);
     if (young_frees_ != 0) {
       --young_frees_;

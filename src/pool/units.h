@@ -12,10 +12,10 @@ namespace millpond::pool {
 
 using namespace backend;
 
-/// Counts a lane's frees in batches, from 1. Epoch 0 is always complete.
+/// Counts a cache's frees in batches, from 1. Epoch 0 is always complete.
 using Epoch = uint64_t;
 
-/// Blocks outside slabs start and end on cells, so that one label a cell can describe them.
+/// Blocks outside slabs start and end on cells, so that one entry a cell can describe them.
 inline constexpr size_t kCell = 8 * kKiB;
 /// For pages that never move. The driver's cost is per page, but a page can only go back whole.
 inline constexpr size_t kLargestFixedPage = 256 * kMiB;

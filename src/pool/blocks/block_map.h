@@ -5,66 +5,68 @@
 #include <cstdint>
 #include <vector>
 
-#include "pool/range.h"
+#include "pool/units.h"
 
 namespace millpond::pool {
 
-using LaneId = uint16_t;
+using CacheId = uint16_t;
 struct Slab;
 
-/// Describes the block at a cell. Only the holder of a lane's lock writes or removes a label that
-/// names that lane, so a label read under the lock that it names is the truth.
-class Label {
+/// Describes the block at a cell. Only the holder of a cache's lock writes or removes an entry that
+/// names that cache, so an entry read under the lock that it names is the truth.
+class BlockEntry {
  public:
   enum Kind : uint8_t {
     kNone,
-    kLive,  ///< First cell of a block that a caller holds; the lane is the one that counts it.
+    kLive,  ///< First cell of a block that a caller holds; the cache is the one that counts it.
     kHeld,  ///< First cell of a block that the slow path keeps a record of.
-    kFree,  ///< First and last cell of a block in a lane's heap.
+    kFree,  ///< First and last cell of a block in a cache's free list.
     kSlab,  ///< Every cell of a slab.
   };
 
-  Label() = default;
-  static Label live(LaneId lane, size_t size) { return {kLive, lane, size / kCell}; }
-  static Label held(size_t size) { return {kHeld, 0, size / kCell}; }
-  static Label free(LaneId lane, uint32_t node) { return {kFree, lane, node}; }
-  static Label of_slab(LaneId lane, const Slab* slab) {
-    return {kSlab, lane, to_address(slab) >> 4};
+  BlockEntry() = default;
+  static BlockEntry live(CacheId cache, size_t size) { return {kLive, cache, size / kCell}; }
+  static BlockEntry held(size_t size) { return {kHeld, 0, size / kCell}; }
+  static BlockEntry free(CacheId cache, uint32_t node) { return {kFree, cache, node}; }
+  static BlockEntry of_slab(CacheId cache, const Slab* slab) {
+    return {kSlab, cache, to_address(slab) >> 4};
   }
 
   [[nodiscard]] Kind kind() const { return static_cast<Kind>(bits_ & 7); }
-  [[nodiscard]] LaneId lane() const { return static_cast<LaneId>(bits_ >> 3); }
-  [[nodiscard]] bool is(Kind kind, LaneId lane) const {
-    return (bits_ & ((1U << kPayloadShift) - 1)) == Label(kind, lane, 0).bits_;
+  [[nodiscard]] CacheId cache() const { return static_cast<CacheId>(bits_ >> 3); }
+  [[nodiscard]] bool is(Kind kind, CacheId cache) const {
+    return (bits_ & ((1U << kPayloadShift) - 1)) == BlockEntry(kind, cache, 0).bits_;
   }
   [[nodiscard]] size_t size() const { return (bits_ >> kPayloadShift) * kCell; }
   [[nodiscard]] uint32_t node() const { return static_cast<uint32_t>(bits_ >> kPayloadShift); }
   [[nodiscard]] Slab* slab() const {
     return static_cast<Slab*>(to_pointer(bits_ >> kPayloadShift << 4));
   }
-  friend bool operator==(Label, Label) = default;
+  friend bool operator==(BlockEntry, BlockEntry) = default;
 
  private:
-  friend class LabelTable;
+  friend class BlockMap;
   static constexpr unsigned kPayloadShift = 19;
 
-  explicit Label(uint64_t bits) : bits_(bits) {}
-  Label(Kind kind, LaneId lane, uint64_t payload)
-      : bits_(kind | uint64_t{lane} << 3 | payload << kPayloadShift) {}
+  explicit BlockEntry(uint64_t bits) : bits_(bits) {}
+  BlockEntry(Kind kind, CacheId cache, uint64_t payload)
+      : bits_(kind | uint64_t{cache} << 3 | payload << kPayloadShift) {}
 
   uint64_t bits_ = 0;
 };
 
-/// A label for each cell of the address space, in a two-level table that is mapped lazily. It is
-/// how a free finds its block and its neighbours with no links between lanes.
-class LabelTable {
+/// An entry for each cell of the address space, in a two-level table that is mapped lazily. It is
+/// how a free finds its block and its neighbours with no links between caches.
+class BlockMap {
  public:
-  /// The place of one label.
+  /// The place of one entry.
   class Slot {
    public:
     explicit Slot(std::atomic<uint64_t>& bits) : bits_(&bits) {}
-    [[nodiscard]] Label get() const { return Label(bits_->load(std::memory_order_relaxed)); }
-    void set(Label label) const { bits_->store(label.bits_, std::memory_order_relaxed); }
+    [[nodiscard]] BlockEntry get() const {
+      return BlockEntry(bits_->load(std::memory_order_relaxed));
+    }
+    void set(BlockEntry entry) const { bits_->store(entry.bits_, std::memory_order_relaxed); }
 
    private:
     std::atomic<uint64_t>* bits_;
@@ -75,46 +77,47 @@ class LabelTable {
     Slot before, first, last, after;
   };
 
-  LabelTable();
-  ~LabelTable();
-  LabelTable(const LabelTable&) = delete;
-  LabelTable& operator=(const LabelTable&) = delete;
+  BlockMap();
+  ~BlockMap();
+  BlockMap(const BlockMap&) = delete;
+  BlockMap& operator=(const BlockMap&) = delete;
 
   /// Makes room for the range and the cell on either side. Throws std::bad_alloc. One call at a
   /// time.
   void cover(Range range);
 
   /// For any address at all.
-  [[nodiscard]] Label find(Address address) const {
+  [[nodiscard]] BlockEntry find(Address address) const {
     const Leaf* leaf = find_leaf(address);
-    return leaf == nullptr ? Label{}
-                           : Label(leaf->labels[cell(address)].load(std::memory_order_relaxed));
+    return leaf == nullptr
+               ? BlockEntry{}
+               : BlockEntry(leaf->entries[cell(address)].load(std::memory_order_relaxed));
   }
 
-  /// Starts loading a label, so that a cache miss overlaps the wait for a lock or the driver.
+  /// Starts loading an entry, so that a cache miss overlaps the wait for a lock or the driver.
   void prefetch(Address address) const {
     if (const Leaf* leaf = find_leaf(address)) {
-      __builtin_prefetch(&leaf->labels[cell(address)]);
+      __builtin_prefetch(&leaf->entries[cell(address)]);
     }
   }
 
   // For covered addresses.
-  [[nodiscard]] Label get(Address address) const { return slot(address).get(); }
-  void set(Address address, Label label) { slot(address).set(label); }
+  [[nodiscard]] BlockEntry get(Address address) const { return slot(address).get(); }
+  void set(Address address, BlockEntry entry) { slot(address).set(entry); }
   [[nodiscard]] Edges edges_of(Range range) {
     if (((range.start - kCell) ^ range.end) >> kLeafBits != 0) [[unlikely]] {
       return {slot(range.start - kCell), slot(range.start), slot(range.end - kCell),
               slot(range.end)};
     }
-    auto& labels = leaf(range.start).labels;
+    auto& entries = leaf(range.start).entries;
     const size_t first = cell(range.start);
     const size_t after = cell(range.end);
-    return {Slot(labels[first - 1]), Slot(labels[first]), Slot(labels[after - 1]),
-            Slot(labels[after])};
+    return {Slot(entries[first - 1]), Slot(entries[first]), Slot(entries[after - 1]),
+            Slot(entries[after])};
   }
-  void fill(Range range, Label label) {
+  void fill(Range range, BlockEntry entry) {
     for (Address at = range.start; at < range.end; at += kCell) {
-      set(at, label);
+      set(at, entry);
     }
   }
 
@@ -145,7 +148,7 @@ class LabelTable {
   static constexpr size_t kCellsPerLeaf = (size_t{1} << kLeafBits) / kCell;
 
   struct Leaf {
-    std::array<std::atomic<uint64_t>, kCellsPerLeaf> labels;
+    std::array<std::atomic<uint64_t>, kCellsPerLeaf> entries;
     std::array<std::atomic<bool>, kCellsPerLeaf> starts_segment;
     std::array<std::atomic<bool>, kCellsPerLeaf> backed;
   };
@@ -160,7 +163,7 @@ class LabelTable {
   }
 
   [[nodiscard]] Slot slot(Address address) const {
-    return Slot(leaf(address).labels[cell(address)]);
+    return Slot(leaf(address).entries[cell(address)]);
   }
 
   std::atomic<Leaf*>* root_;

@@ -1,4 +1,4 @@
-#include "pool/slabs.h"
+#include "pool/blocks/slabs.h"
 
 #include <mutex>
 #include <utility>
@@ -44,7 +44,7 @@ Slab& Slabs::create(unsigned size_class, Range range, Epoch epoch) {
   slab.free_slots = slab.all_slots();
   slab.live_slots = 0;
   link(slab);
-  labels_.fill(range, Label::of_slab(heap_.lane(), &slab));
+  map_.fill(range, BlockEntry::of_slab(blocks_.cache(), &slab));
   return slab;
 }
 
@@ -63,26 +63,26 @@ void Slabs::adopt(Slab& slab, Slabs& from) {
   if (slab.free_slots != 0) {
     link(slab);
   }
-  labels_.fill(slab.range(), Label::of_slab(heap_.lane(), &slab));
+  map_.fill(slab.range(), BlockEntry::of_slab(blocks_.cache(), &slab));
 }
 
 const FreeBlock& Slabs::dissolve(Slab& slab, Epoch completed) {
   forget(slab);
   const FreeBlock block = FreeBlock::pending(slab.range(), slab.epoch);
-  labels_.fill(block, {});
+  map_.fill(block, {});
   if (spare_count_ < kMaxSpares) {
     slab.next = std::exchange(spares_, &slab);
     ++spare_count_;
   } else {
     store_.put(slab);
   }
-  return heap_.insert(block, completed);
+  return blocks_.insert(block, completed);
 }
 
 void Slabs::dissolve_empty(Address from, Epoch completed) {
   for (Slab* slab : kept_empty_) {
     if (slab != nullptr && slab->start >= from && slab->free_slots == slab->all_slots()) {
-      heap_.reserve();
+      blocks_.reserve();
       dissolve(*slab, completed);
     }
   }
@@ -94,9 +94,9 @@ Error Slabs::validate() const {
     for (const Slab* slab = heads_[size_class]; slab != nullptr; slab = slab->next) {
       const bool lost = slab->free_slots == slab->all_slots() && kept_empty_[size_class] != slab;
       if (slab->previous != previous || slab->size_class != size_class || slab->free_slots == 0 ||
-          labels_.get(slab->start) != Label::of_slab(heap_.lane(), slab) || lost) {
-        return fail(Error::Internal, "slab list %u of lane %u is broken", size_class,
-                    unsigned{heap_.lane()});
+          map_.get(slab->start) != BlockEntry::of_slab(blocks_.cache(), slab) || lost) {
+        return fail(Error::Internal, "slab list %u of cache %u is broken", size_class,
+                    unsigned{blocks_.cache()});
       }
       previous = slab;
     }

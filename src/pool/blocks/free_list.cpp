@@ -1,10 +1,10 @@
-#include "pool/heap.h"
+#include "pool/blocks/free_list.h"
 
 #include "core/failure.h"
 
 namespace millpond::pool {
 
-Heap::Index Heap::find(const Shape& shape) const {
+FreeList::Index FreeList::find(const Shape& shape) const {
   const Index index = find(shape.size);
   if (index == kNone || nodes_[index].contains(shape.place_from(nodes_[index].start))) {
     return index;
@@ -12,7 +12,7 @@ Heap::Index Heap::find(const Shape& shape) const {
   return find(shape.padded_size());
 }
 
-Heap::Index Heap::find_in_slab_zone(const Shape& shape) const {
+FreeList::Index FreeList::find_in_slab_zone(const Shape& shape) const {
   for (const size_t size : {shape.size, shape.padded_size()}) {
     const unsigned bin = next_bin(zone_bin(size));
     if (bin < kZoneBins &&
@@ -23,17 +23,17 @@ Heap::Index Heap::find_in_slab_zone(const Shape& shape) const {
   return kNone;
 }
 
-void Heap::cut(Index index, Range part) {
+void FreeList::cut(Index index, Range part) {
   const FreeBlock whole = nodes_[index];
   bytes_ -= part.size();
-  labels_.set(whole.start, {});
-  labels_.set(whole.end - kCell, {});
+  map_.set(whole.start, {});
+  map_.set(whole.end - kCell, {});
   const auto keep = [&](Index kept, Range range) {
     static_cast<FreeBlock&>(nodes_[kept]) = {range, std::min(whole.dirty_end, range.end),
                                              whole.epoch};
     link(kept, bin_of(range));
-    labels_.set(range.start, Label::free(lane_, kept));
-    labels_.set(range.end - kCell, Label::free(lane_, kept));
+    map_.set(range.start, BlockEntry::free(cache_, kept));
+    map_.set(range.end - kCell, BlockEntry::free(cache_, kept));
   };
   if (whole.start < part.start) {
     unlink(index);
@@ -46,14 +46,14 @@ void Heap::cut(Index index, Range part) {
   }
 }
 
-void Heap::forget_top() {
+void FreeList::forget_top() {
   top_ = 0;
   if (heads_[kTopBin] != kNone) {
     rebin(heads_[kTopBin]);
   }
 }
 
-void Heap::add_spares(size_t count) {
+void FreeList::add_spares(size_t count) {
   const size_t first = nodes_.size();
   nodes_.resize(first + std::max({count, first / 2, size_t{16}}));
   for (size_t index = nodes_.size(); index-- > first;) {
@@ -63,9 +63,9 @@ void Heap::add_spares(size_t count) {
   }
 }
 
-Error Heap::validate() const {
+Error FreeList::validate() const {
   const auto broken = [&](const char* what) {
-    return fail(Error::Internal, "the heap of lane %u is broken: %s", unsigned{lane_}, what);
+    return fail(Error::Internal, "the free list of cache %u is broken: %s", unsigned{cache_}, what);
   };
   size_t bytes = 0;
   size_t count = 0;
@@ -82,9 +82,9 @@ Error Heap::validate() const {
       if (node.previous != previous || node.bin != bin || bin_of(node) != bin) {
         return broken("a block is in the wrong list");
       }
-      const Label label = Label::free(lane_, index);
-      if (labels_.get(node.start) != label || labels_.get(node.end - kCell) != label) {
-        return broken("a block's labels are wrong");
+      const BlockEntry entry = BlockEntry::free(cache_, index);
+      if (map_.get(node.start) != entry || map_.get(node.end - kCell) != entry) {
+        return broken("a block's entries are wrong");
       }
       if (starting_at(node.end) != kNone) {
         return broken("two neighbours were not merged");

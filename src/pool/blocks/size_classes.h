@@ -5,7 +5,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "pool/range.h"
+#include "pool/units.h"
 
 namespace millpond::pool {
 

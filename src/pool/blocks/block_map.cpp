@@ -1,4 +1,4 @@
-#include "pool/labels.h"
+#include "pool/blocks/block_map.h"
 
 #include <sys/mman.h>
 
@@ -22,16 +22,16 @@ T* map_zeroed(size_t count) {
 
 }  // namespace
 
-LabelTable::LabelTable() : root_(map_zeroed<std::atomic<Leaf*>>(kLeaves)) {}
+BlockMap::BlockMap() : root_(map_zeroed<std::atomic<Leaf*>>(kLeaves)) {}
 
-LabelTable::~LabelTable() {
+BlockMap::~BlockMap() {
   for (Leaf* each : leaves_) {
     munmap(each, sizeof(Leaf));
   }
   munmap(root_, kLeaves * sizeof(*root_));
 }
 
-void LabelTable::cover(Range range) {
+void BlockMap::cover(Range range) {
   if (range.end >> kLeafBits >= kLeaves) {
     throw std::bad_alloc();
   }
@@ -40,7 +40,7 @@ void LabelTable::cover(Range range) {
     if (root_[index].load(std::memory_order_relaxed) == nullptr) {
       reserve_more(leaves_, 1);
       leaves_.push_back(map_zeroed<Leaf>(1));
-      madvise(leaves_.back(), sizeof(Leaf::labels), MADV_HUGEPAGE);
+      madvise(leaves_.back(), sizeof(Leaf::entries), MADV_HUGEPAGE);
       root_[index].store(leaves_.back(), std::memory_order_release);
     }
   }

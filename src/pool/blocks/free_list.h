@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
-#include "pool/labels.h"
-#include "pool/range.h"
+#include "pool/blocks/block_map.h"
+#include "pool/units.h"
 
 namespace millpond::pool {
 
@@ -31,17 +31,17 @@ struct FreeBlock : Range {
   }
 };
 
-/// One lane's free blocks, all backed by memory: size bins under a bitmap, near-best fit, and
-/// merging with the lane's own neighbours at once. The lane's lock guards it.
+/// One cache's free blocks, all backed by memory: size bins under a bitmap, near-best fit, and
+/// merging with the cache's own neighbours at once. The cache's lock guards it.
 ///
 /// Only `reserve` throws. `insert` and `cut` each use at most one reserved node.
-class Heap {
+class FreeList {
  public:
   using Index = uint32_t;
   static constexpr Index kNone = 0;
 
-  Heap(LabelTable& labels, LaneId lane, Address slab_zone_end)
-      : labels_(labels), lane_(lane), slab_zone_end_(slab_zone_end), nodes_(1) {}
+  FreeList(BlockMap& map, CacheId cache, Address slab_zone_end)
+      : map_(map), cache_(cache), slab_zone_end_(slab_zone_end), nodes_(1) {}
 
   void reserve(size_t count = 1) {
     if (spare_count_ < count) [[unlikely]] {
@@ -49,32 +49,32 @@ class Heap {
     }
   }
 
-  /// A block of at least `size` outside the slab zone. The block at the top of the heap is the last
-  /// choice, so that the placement of a repeated workload does not depend on how far the heap has
-  /// grown.
+  /// A block of at least `size` outside the slab zone. The block at the top of the free list is the
+  /// last choice, so that the placement of a repeated workload does not depend on how far the free
+  /// list has grown.
   [[nodiscard]] Index find(size_t size) const;
   [[nodiscard]] Index find(const Shape& shape) const;
   [[nodiscard]] Index find_in_slab_zone(const Shape& shape) const;
 
-  /// Removes the first `size` bytes of a block, and leaves their first label for the caller to
+  /// Removes the first `size` bytes of a block, and leaves their first entry for the caller to
   /// write.
   Address take_front(Index index, size_t size);
 
   /// Removes part of a block. What lies below the part keeps the block's index.
   void cut(Index index, Range part);
 
-  /// Adds a block, whose first label is overwritten, and returns the block that it became part of.
+  /// Adds a block, whose first entry is overwritten, and returns the block that it became part of.
   const FreeBlock& insert(FreeBlock block, Epoch completed);
 
   [[nodiscard]] const FreeBlock& operator[](Index index) const { return nodes_[index]; }
   [[nodiscard]] Index ending_at(Address address) const {
-    return neighbour(labels_.get(address - kCell), address);
+    return neighbour(map_.get(address - kCell), address);
   }
   [[nodiscard]] Index starting_at(Address address) const {
-    return neighbour(labels_.get(address), address);
+    return neighbour(map_.get(address), address);
   }
   [[nodiscard]] size_t bytes() const { return bytes_; }
-  [[nodiscard]] LaneId lane() const { return lane_; }
+  [[nodiscard]] CacheId cache() const { return cache_; }
 
   /// Visits every block, if `min_size` is 0; or else those outside the slab zone of at least that
   /// size, and perhaps some smaller. The visitor may shrink or
@@ -123,9 +123,9 @@ class Heap {
     }
     return range.end == top_ ? kTopBin : size_bin(range.end - range.start);
   }
-  [[nodiscard]] Index neighbour(Label label, Address boundary) const {
-    return label.is(Label::kFree, lane_) && !labels_.starts_segment(boundary) ? label.node()
-                                                                              : kNone;
+  [[nodiscard]] Index neighbour(BlockEntry entry, Address boundary) const {
+    return entry.is(BlockEntry::kFree, cache_) && !map_.starts_segment(boundary) ? entry.node()
+                                                                                 : kNone;
   }
 
   /// The first bin from `bin` on that has a block, or kBins.
@@ -137,8 +137,8 @@ class Heap {
   void recycle(Index index);
   void add_spares(size_t count);
 
-  LabelTable& labels_;
-  LaneId lane_;
+  BlockMap& map_;
+  CacheId cache_;
   Address slab_zone_end_;
   Index spares_ = kNone;
   size_t spare_count_ = 0;
@@ -151,7 +151,7 @@ class Heap {
   std::array<Index, kBins> heads_{};
 };
 
-inline unsigned Heap::next_bin(unsigned bin) const {
+inline unsigned FreeList::next_bin(unsigned bin) const {
   const unsigned word = bin / 64;
   if (const uint64_t here = used_bins_[word] >> (bin % 64); here != 0) {
     return bin + static_cast<unsigned>(std::countr_zero(here));
@@ -164,7 +164,7 @@ inline unsigned Heap::next_bin(unsigned bin) const {
   return found * 64 + static_cast<unsigned>(std::countr_zero(used_bins_[found]));
 }
 
-inline void Heap::link(Index index, unsigned bin) {
+inline void FreeList::link(Index index, unsigned bin) {
   Node& node = nodes_[index];
   node.bin = bin;
   node.previous = kNone;
@@ -175,7 +175,7 @@ inline void Heap::link(Index index, unsigned bin) {
   used_words_ |= uint64_t{1} << (bin / 64);
 }
 
-inline void Heap::unlink(Index index) {
+inline void FreeList::unlink(Index index) {
   Node* const nodes = nodes_.data();
   const unsigned bin = nodes[index].bin;
   const Index previous = nodes[index].previous;
@@ -187,28 +187,28 @@ inline void Heap::unlink(Index index) {
   used_words_ ^= uint64_t{word == 0} << (bin / 64);
 }
 
-inline void Heap::rebin(Index index) {
+inline void FreeList::rebin(Index index) {
   if (const unsigned bin = bin_of(nodes_[index]); bin != nodes_[index].bin) {
     unlink(index);
     link(index, bin);
   }
 }
 
-inline Heap::Index Heap::take_spare() {
+inline FreeList::Index FreeList::take_spare() {
   const Index index = spares_;
   spares_ = nodes_[index].next;
   --spare_count_;
   return index;
 }
 
-inline void Heap::recycle(Index index) {
+inline void FreeList::recycle(Index index) {
   unlink(index);
   nodes_[index].next = spares_;
   spares_ = index;
   ++spare_count_;
 }
 
-inline Heap::Index Heap::find(size_t size) const {
+inline FreeList::Index FreeList::find(size_t size) const {
   const unsigned own = size_bin(size);
   Index index = heads_[own];
   for (unsigned step = 0; index != kNone && step < kScanLength; ++step) {
@@ -225,38 +225,39 @@ inline Heap::Index Heap::find(size_t size) const {
   return nodes_[index].end - nodes_[index].start >= size ? index : kNone;
 }
 
-inline Address Heap::take_front(Index index, size_t size) {
+inline Address FreeList::take_front(Index index, size_t size) {
   Node& node = nodes_[index];
   const Address start = node.start;
   const Range rest{start + size, node.end};
   bytes_ -= size;
   if (rest.empty()) {
     recycle(index);
-    labels_.set(rest.end - kCell, {});
+    map_.set(rest.end - kCell, {});
   } else {
     node.start = rest.start;
     rebin(index);
-    labels_.set(rest.start, Label::free(lane_, index));
+    map_.set(rest.start, BlockEntry::free(cache_, index));
   }
   return start;
 }
 
-// Writes only the labels that change: the far end of a neighbour is usually a cache miss.
-[[gnu::always_inline]] inline const FreeBlock& Heap::insert(FreeBlock block, Epoch completed) {
+// Writes only the entries that change: the far end of a neighbour is usually a cache miss.
+[[gnu::always_inline]] inline const FreeBlock& FreeList::insert(FreeBlock block, Epoch completed) {
   if (block.end > top_) [[unlikely]] {
     forget_top();
     top_ = block.end;
   }
   bytes_ += block.end - block.start;
-  const LabelTable::Edges edges = labels_.edges_of(block);
-  const LaneId lane = lane_;
+  const BlockMap::Edges edges = map_.edges_of(block);
+  const CacheId cache = cache_;
   const Index left = neighbour(edges.before.get(), block.start);
   const Index right = neighbour(edges.after.get(), block.end);
   Node* const nodes = nodes_.data();
 
   if (right != kNone) {
     const Node& after = nodes[right];
-    edges.after.set(after.end - after.start == kCell ? Label::free(lane, right) : Label{});
+    edges.after.set(after.end - after.start == kCell ? BlockEntry::free(cache, right)
+                                                     : BlockEntry{});
     block.end = after.end;
     if (after.epoch > completed && after.dirty_end > after.start) {
       block.dirty_end = after.dirty_end;
@@ -267,7 +268,8 @@ inline Address Heap::take_front(Index index, size_t size) {
   if (left != kNone) {
     const Node& before = nodes[left];
     edges.first.set({});
-    edges.before.set(before.end - before.start == kCell ? Label::free(lane, left) : Label{});
+    edges.before.set(before.end - before.start == kCell ? BlockEntry::free(cache, left)
+                                                        : BlockEntry{});
     if (block.epoch <= completed) {
       block.dirty_end = before.dirty_end;
       block.epoch = before.epoch;
@@ -277,20 +279,20 @@ inline Address Heap::take_front(Index index, size_t size) {
     block.start = before.start;
     if (right != kNone) {
       recycle(left);
-      labels_.set(block.start, Label::free(lane, right));
+      map_.set(block.start, BlockEntry::free(cache, right));
     } else {
       index = left;
-      edges.last.set(Label::free(lane, left));
+      edges.last.set(BlockEntry::free(cache, left));
     }
   } else if (right != kNone) {
-    edges.first.set(Label::free(lane, right));
+    edges.first.set(BlockEntry::free(cache, right));
   }
 
   const unsigned bin = bin_of(block);
   if (index == kNone) {
     index = take_spare();
-    edges.first.set(Label::free(lane, index));
-    edges.last.set(Label::free(lane, index));
+    edges.first.set(BlockEntry::free(cache, index));
+    edges.last.set(BlockEntry::free(cache, index));
     link(index, bin);
   } else if (bin != nodes[index].bin) {
     unlink(index);

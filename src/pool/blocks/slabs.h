@@ -8,8 +8,8 @@
 #include <deque>
 
 #include "core/locks.h"
-#include "pool/heap.h"
-#include "pool/size_classes.h"
+#include "pool/blocks/free_list.h"
+#include "pool/blocks/size_classes.h"
 
 namespace millpond::pool {
 
@@ -18,7 +18,7 @@ struct alignas(64) Slab {
   uint64_t free_slots = 0;
   uint64_t live_slots = 0;
   Address start = 0;
-  /// Work up to this epoch of the owning lane may be using the free slots.
+  /// Work up to this epoch of the owning cache may be using the free slots.
   Epoch epoch = 0;
   Slab* previous = nullptr;
   Slab* next = nullptr;
@@ -55,12 +55,12 @@ class SlabStore {
   std::deque<std::array<Slab, 256>> batches_;
 };
 
-/// One lane's slabs with a free slot, by size class. A full slab is found only through its labels.
-/// The lane's lock guards it. Only `reserve` throws.
+/// One cache's slabs with a free slot, by size class. A full slab is found only through its
+/// entries. The cache's lock guards it. Only `reserve` throws.
 class Slabs {
  public:
-  Slabs(LabelTable& labels, Heap& heap, SlabStore& store)
-      : labels_(labels), heap_(heap), store_(store) {}
+  Slabs(BlockMap& map, FreeList& blocks, SlabStore& store)
+      : map_(map), blocks_(blocks), store_(store) {}
   Slabs(const Slabs&) = delete;
   Slabs& operator=(const Slabs&) = delete;
 
@@ -77,7 +77,7 @@ class Slabs {
   }
 
   /// Makes a slot that is not live free. One empty slab a class is kept, and another goes to the
-  /// heap: then the result is the block that it joined. Uses a reserved node of the heap.
+  /// heap: then the result is the block that it joined. Uses a reserved node of the free list.
   const FreeBlock* put_slot(Slab& slab, uint64_t slot, Epoch epoch, Epoch completed) {
     slab.epoch = std::max(slab.epoch, epoch);
     if (slab.free_slots == 0) {
@@ -98,13 +98,14 @@ class Slabs {
   void reserve();
   Slab& create(unsigned size_class, Range range, Epoch epoch);
 
-  /// Takes over a slab, whose free slots must be idle, from another lane.
+  /// Takes over a slab, whose free slots must be idle, from another cache.
   void adopt(Slab& slab, Slabs& from);
 
-  /// Gives the empty slabs at or above `from` to the heap. Throws std::bad_alloc, between slabs.
+  /// Gives the empty slabs at or above `from` to the free list. Throws std::bad_alloc, between
+  /// slabs.
   void dissolve_empty(Address from, Epoch completed);
 
-  /// Visits each slab with a free slot. The visitor may hand that slab to another lane.
+  /// Visits each slab with a free slot. The visitor may hand that slab to another cache.
   template <typename Visitor>
   void for_each(Visitor visit) const {
     for (Slab* slab : heads_) {
@@ -138,8 +139,8 @@ class Slabs {
 
   static constexpr unsigned kMaxSpares = 64;
 
-  LabelTable& labels_;
-  Heap& heap_;
+  BlockMap& map_;
+  FreeList& blocks_;
   SlabStore& store_;
   Slab* spares_ = nullptr;
   unsigned spare_count_ = 0;

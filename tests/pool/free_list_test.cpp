@@ -1,4 +1,4 @@
-#include "pool/heap.h"
+#include "pool/blocks/free_list.h"
 
 #include <random>
 
@@ -7,7 +7,7 @@
 namespace millpond::pool {
 namespace {
 
-// The cells straddle two leaves of the label table.
+// The cells straddle two leaves of the block map.
 constexpr size_t kCells = 96;
 constexpr Address kBase = (Address{1} << 40) - kCells / 2 * kCell;
 
@@ -15,42 +15,42 @@ Range cells(size_t first, size_t count) {
   return {kBase + first * kCell, kBase + (first + count) * kCell};
 }
 
-struct HeapTest : testing::Test {
-  HeapTest() { labels.cover(cells(0, kCells)); }
+struct FreeListTest : testing::Test {
+  FreeListTest() { map.cover(cells(0, kCells)); }
   FreeBlock add(FreeBlock block, Epoch completed = 0) {
-    heap.reserve();
-    return heap.insert(block, completed);
+    blocks.reserve();
+    return blocks.insert(block, completed);
   }
 
-  LabelTable labels;
-  Heap heap{labels, 7, 0};
+  BlockMap map;
+  FreeList blocks{map, 7, 0};
 };
 
-TEST_F(HeapTest, TakesTheSmallestHoleAndTheTopLast) {
+TEST_F(FreeListTest, TakesTheSmallestHoleAndTheTopLast) {
   add(FreeBlock::idle(cells(0, 9)));
   add(FreeBlock::idle(cells(10, 5)));
   add(FreeBlock::idle(cells(20, 4)));
-  EXPECT_EQ(heap[heap.find(4 * kCell)].start, cells(10, 5).start);
-  EXPECT_EQ(heap[heap.find(6 * kCell)].start, cells(0, 9).start);
-  EXPECT_EQ(heap.find(10 * kCell), Heap::kNone);
+  EXPECT_EQ(blocks[blocks.find(4 * kCell)].start, cells(10, 5).start);
+  EXPECT_EQ(blocks[blocks.find(6 * kCell)].start, cells(0, 9).start);
+  EXPECT_EQ(blocks.find(10 * kCell), FreeList::kNone);
 }
 
-TEST_F(HeapTest, AFreeAtTheFrontLeavesTheRestIdle) {
+TEST_F(FreeListTest, AFreeAtTheFrontLeavesTheRestIdle) {
   add(FreeBlock::idle(cells(2, 50)));
   EXPECT_EQ(add(FreeBlock::pending(cells(0, 2), 3)).dirty(0).size(), 2 * kCell);
 }
 
-TEST_F(HeapTest, NeverMergesAcrossSegmentsOrLanes) {
-  Heap other(labels, 8, 0);
+TEST_F(FreeListTest, NeverMergesAcrossSegmentsOrLanes) {
+  FreeList other(map, 8, 0);
   other.reserve();
   other.insert(FreeBlock::idle(cells(0, 4)), 0);
-  labels.mark_segment(cells(8, 1).start, true);
+  map.mark_segment(cells(8, 1).start, true);
   add(FreeBlock::idle(cells(8, 4)));
   EXPECT_EQ(add(FreeBlock::idle(cells(4, 4))).size(), 4 * kCell);
 }
 
 // The model keeps an epoch for each free cell. A merge may make a cell wait longer, never less.
-TEST_F(HeapTest, NoCellEverLosesItsEpoch) {
+TEST_F(FreeListTest, NoCellEverLosesItsEpoch) {
   constexpr Epoch kTaken = UINT64_MAX;
   std::vector<Epoch> model(kCells, kTaken);
   std::mt19937 random(11);
@@ -65,29 +65,29 @@ TEST_F(HeapTest, NoCellEverLosesItsEpoch) {
          count < most && first + count < kCells && model[first + count] == kTaken;) {
       ++count;
     }
-    heap.reserve();
+    blocks.reserve();
     if (count != 0) {
       const Epoch epoch = random() % 3 == 0 ? 0 : completed + random() % 4;
       const Range range = cells(first, count);
       add(epoch == 0 ? FreeBlock::idle(range) : FreeBlock::pending(range, epoch), completed);
       mark(range, epoch);
     } else if (const size_t size = (1 + random() % 8) * kCell;
-               Heap::Index index = heap.find(size)) {
+               FreeList::Index index = blocks.find(size)) {
       const Address start =
-          heap[index].start + random() % (heap[index].size() - size + 1) / kCell * kCell;
-      if (start == heap[index].start && random() % 2 == 0) {
-        labels.set(heap.take_front(index, size), {});
+          blocks[index].start + random() % (blocks[index].size() - size + 1) / kCell * kCell;
+      if (start == blocks[index].start && random() % 2 == 0) {
+        map.set(blocks.take_front(index, size), {});
       } else {
-        heap.cut(index, {start, start + size});
+        blocks.cut(index, {start, start + size});
       }
       mark({start, start + size}, kTaken);
     }
     completed += random() % 16 == 0 ? 1U : 0U;
 
-    ASSERT_OK(heap.validate());
+    ASSERT_OK(blocks.validate());
     size_t seen = 0;
-    heap.for_each(0, [&](Heap::Index index) {
-      const FreeBlock& block = heap[index];
+    blocks.for_each(0, [&](FreeList::Index index) {
+      const FreeBlock& block = blocks[index];
       for (Address at = block.start; at < block.end; at += kCell, ++seen) {
         const Epoch waits_for = at < block.dirty(completed).end ? block.epoch : completed;
         ASSERT_LE(model[(at - kBase) / kCell], waits_for) << "at step " << step;

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "pool/range.h"
+#include "pool/units.h"
 
 namespace millpond::pool {
 
