@@ -3,13 +3,14 @@
 
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
-# Where TARGET has a unity build, makes one unit of each layer in its sources, so that only the files
-# of a layer must keep their private names apart.
+# Where TARGET has a unity build, makes one unit of each layer and each back end in its sources, so
+# that only the files of one must keep their private names apart.
 function(millpond_unite_by_layer target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
   get_target_property(sources ${target} SOURCES)
   foreach(source IN LISTS sources)
     file(RELATIVE_PATH inside ${PROJECT_SOURCE_DIR}/src ${source})
+    string(REGEX REPLACE "^backends/([^/]*/)" "backends_\\1" inside ${inside})
     string(REGEX REPLACE "/.*" "" layer ${inside})
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${layer})
   endforeach()

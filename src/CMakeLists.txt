@@ -12,15 +12,24 @@ target_include_directories(millpond_private INTERFACE
 target_link_libraries(millpond_private INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(millpond_private INTERFACE MILLPOND_HAS_CUDA=$<BOOL:${MILLPOND_HAS_CUDA}>)
 
-set(layers core trace plan pool cpu runtime c_api)
-if(MILLPOND_HAS_CUDA)
-  list(APPEND layers cuda)
-  target_link_libraries(millpond_private INTERFACE millpond_cuda_headers)
-endif()
+set(layers core trace plan pool copy runtime c_api)
+# Each folder of backends/ is a back end. One that needs a toolkit looks for it in its backend.cmake.
+file(GLOB backends CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} backends/*)
+foreach(backend IN LISTS backends)
+  if(IS_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/${backend})
+    set(backend_can_be_built ON)
+    include(${CMAKE_CURRENT_SOURCE_DIR}/${backend}/backend.cmake OPTIONAL)
+    if(backend_can_be_built)
+      list(APPEND layers ${backend})
+    endif()
+  endif()
+endforeach()
 list(TRANSFORM layers APPEND "/*.cpp")
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layers})
+file(GLOB shared_by_backends CONFIGURE_DEPENDS backends/*.cpp)
 
-add_library(millpond_objects OBJECT ${sources} ${CMAKE_CURRENT_SOURCE_DIR}/formats/csv_text.cpp)
+add_library(millpond_objects OBJECT
+  ${sources} ${shared_by_backends} ${CMAKE_CURRENT_SOURCE_DIR}/formats/csv_text.cpp)
 millpond_unite_by_layer(millpond_objects)
 # The command has its own copy of this file, so a static link must be able to leave ours out.
 set_source_files_properties(core/sizes.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "backends/cuda/driver.h"
 #include "cli/command_error.h"
 #include "cli/replay/stream_set.h"
-#include "cuda/driver.h"
 
 namespace millpond::cli {
 namespace {

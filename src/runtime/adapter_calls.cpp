@@ -3,14 +3,14 @@
 #include <millpond/detail/adapter_calls.h>
 #include <millpond/device_allocator.h>
 
-#include "cpu/cpu_device.h"
+#include "backends/cpu/cpu_device.h"
 #include "runtime/built_in.h"
 
 #if MILLPOND_HAS_CUDA
 #include <driver_types.h>
 
-#include "cuda/cuda_device.h"
-#include "cuda/pinned.h"
+#include "backends/cuda/cuda_device.h"
+#include "backends/cuda/memory/pinned.h"
 #endif
 
 namespace millpond::detail {

@@ -1,12 +1,12 @@
 #include "runtime/built_in.h"
 
-#include "cpu/cpu_device.h"
+#include "backends/cpu/cpu_device.h"
 
 #if MILLPOND_HAS_CUDA
 #include <millpond/cuda.h>
 
-#include "cuda/cuda_device.h"
-#include "cuda/pinned.h"
+#include "backends/cuda/cuda_device.h"
+#include "backends/cuda/memory/pinned.h"
 #endif
 
 namespace millpond {

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <vector>
 
+#include "backends/cpu/cpu_device.h"
+#include "copy/file_range.h"
 #include "core/copy_checks.h"
-#include "cpu/cpu_device.h"
-#include "cpu/file_range.h"
 #include "runtime/built_in.h"
 
 namespace millpond {
@@ -125,7 +125,7 @@ Error DeviceAllocator::copy_device_to_host_batch(Span<const Copy> copies, Device
 Error DeviceAllocator::copy_file_to_device(void* dst, const char* path, uint64_t offset,
                                            size_t nbytes, DeviceIndex index) {
   MILLPOND_TRY(check_copy(dst, dst, nbytes));
-  cpu::FileRange file(path, offset);
+  copy::FileRange file(path, offset);
   MILLPOND_TRY(file.open(nbytes));
   return through_host(*this, dst, nbytes, index, [&](size_t at, size_t size, uint8_t* bounce) {
     file.read(at, size, bounce);

@@ -1,7 +1,7 @@
 # Checks that each folder of SOURCE_DIR includes only earlier layers, and CUDA only where it may.
 cmake_minimum_required(VERSION 3.22)
 
-set(layers core backend formats trace plan pool cpu cuda runtime c_api)
+set(layers core backend formats trace plan pool copy backends runtime c_api)
 # Besides cuda/: the two files that choose a back end, and the one that has NVTX.
 set(may_know_cuda runtime/built_in.cpp runtime/adapter_calls.cpp core/profiler_range.cpp)
 
@@ -23,7 +23,7 @@ foreach(file IN LISTS files)
         message(SEND_ERROR "${file} goes against the layers: ${line}")
       endif()
     endif()
-    if(line MATCHES "[<\"](cuda|driver_types|nvtx|millpond/cuda)" AND NOT layer STREQUAL "cuda"
+    if(line MATCHES "[<\"](cuda|driver_types|nvtx|millpond/cuda)" AND NOT file MATCHES "^backends/cuda/"
        AND NOT file IN_LIST may_know_cuda)
       message(SEND_ERROR "${file} must not know CUDA: ${line}")
     endif()

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "cuda/driver.h"
+#include "backends/cuda/driver.h"
 #include "model/setting.h"
 #include "model/workloads.h"
 

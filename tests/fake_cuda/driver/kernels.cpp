@@ -7,7 +7,7 @@
 #include "fake_cuda/driver/streams.h"
 
 // After calls.h, which exports the declarations of cuda.h.
-#include "cuda/scatter_kernel.h"
+#include "backends/cuda/copies/scatter_kernel.h"
 
 namespace fake_cuda {
 namespace {

@@ -1,0 +1,94 @@
+#include "backends/cpu/cpu_device.h"
+
+#include <pthread.h>
+
+#include "backends/cpu/plain_backup.h"
+#include "backends/host_memory.h"
+#include "core/lazy.h"
+
+namespace millpond::cpu {
+namespace {
+
+/// The host queues no work, so every event is done as soon as it is recorded.
+class InstantFences final : public backend::StreamlessFences {
+ public:
+  [[nodiscard]] const std::atomic<backend::Health>& health() const override { return health_; }
+  Error halt_reason() override { return Error::Internal; }
+  Result<backend::EventHandle> create_event(backend::Domain /*domain*/) override { return this; }
+  void destroy_event(backend::EventHandle /*event*/) override {}
+  Error record_device(backend::EventHandle /*event*/) override { return Error::Ok; }
+  bool is_done(backend::EventHandle /*event*/) override { return true; }
+  Error wait_on_host(backend::EventHandle /*event*/) override { return Error::Ok; }
+  bool knows_of_capture() override { return false; }
+
+ private:
+  std::atomic<backend::Health> health_{backend::Health::kGood};
+};
+
+struct CpuDevice {
+  explicit CpuDevice(const pool::Options& options)
+      : pool(options, pages, &virtual_pages, fences, &backup) {}
+
+  backends::HostPages pages;
+  backends::HostVirtualPages virtual_pages;
+  InstantFences fences;
+  PlainBackup backup;
+  pool::DevicePool pool;
+};
+
+constinit Lazy<CpuDevice> device;
+
+void before_fork() {
+  device.mutex().lock();
+  if (CpuDevice* started = device.peek()) {
+    started->pool.lock_all();
+  }
+}
+
+void after_fork() {
+  if (CpuDevice* started = device.peek()) {
+    started->pool.unlock_all();
+  }
+  device.mutex().unlock();
+}
+
+[[gnu::constructor]] void survive_fork() { pthread_atfork(before_fork, after_fork, after_fork); }
+
+// Runs after the program's static objects have been destroyed.
+[[gnu::destructor]] void report_cpu_leaks() {
+  if (CpuDevice* started = device.peek()) {
+    started->pool.report_leaks();
+  }
+}
+
+Result<std::unique_ptr<CpuDevice>> start() {
+  const Result<pool::Options> options = pool::options_from_environment(DeviceType::CPU);
+  MILLPOND_TRY(options.error());
+  return std::make_unique<CpuDevice>(*options);
+}
+
+}  // namespace
+
+Result<pool::DevicePool*> cpu_pool(DeviceIndex index) noexcept {
+  if (index != 0 && index != -1) [[unlikely]] {
+    return fail(Error::InvalidArgument, "there is no CPU device %d; its index is 0", index);
+  }
+  const Result<CpuDevice*> started = device.get(start);
+  MILLPOND_TRY(started.error());
+  return &(*started)->pool;
+}
+
+pool::DevicePool* started_cpu_pool() noexcept {
+  CpuDevice* started = device.peek();
+  return started != nullptr ? &started->pool : nullptr;
+}
+
+Result<DeviceInfo> cpu_info(DeviceIndex index) noexcept {
+  const Result<pool::DevicePool*> pool = cpu_pool(index);
+  MILLPOND_TRY(pool.error());
+  backends::HostPages& pages = device.peek()->pages;
+  return DeviceInfo{"CPU", pages.total_bytes(), pages.free_bytes(), (*pool)->uses_virtual_memory(),
+                    (*pool)->fallback_reason()};
+}
+
+}  // namespace millpond::cpu

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+
+#include "backend/pages.h"
+#include "backends/cuda/driver.h"
+
+namespace millpond::cuda {
+
+/// Pages from CUDA's virtual memory calls.
+class DeviceVirtualPages final : public backend::VirtualPages {
+ public:
+  DeviceVirtualPages(CUcontext context, CUdevice device);
+
+  /// Whether the device has virtual memory, in units that divide a granule.
+  [[nodiscard]] bool is_supported() const;
+
+  Result<Address> reserve(size_t size) override;
+  Error unreserve(Range range) override;
+  Result<backend::PageHandle> create(size_t size) override;
+  Error release(backend::PageHandle page) override;
+  Error map(Range range, backend::PageHandle page) override;
+  Error grant_access(Range range, bool writable) override;
+  Error unmap(Range range) override;
+  Error map_shared(Range range, int& descriptor) override;
+  Error set_peer(DeviceIndex peer, bool has_access) override;
+  [[nodiscard]] bool has_peer(DeviceIndex peer) const override;
+  Error enable_rdma() override;
+
+ private:
+  Error require(CUdevice_attribute attribute, const char* feature) const;
+  Result<backend::PageHandle> create(size_t size, const CUmemAllocationProp& properties);
+  Result<backend::PageHandle> create_shared(size_t size);
+  Result<backend::PageHandle> import(int descriptor);
+
+  CUcontext context_;
+  /// The devices that a grant covers, this one among them.
+  std::array<std::atomic<bool>, kMaxDevices> users_{};
+  CUmemAllocationProp properties_{};
+};
+
+}  // namespace millpond::cuda

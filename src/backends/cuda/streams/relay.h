@@ -1,0 +1,30 @@
+#pragma once
+
+#include <mutex>
+
+#include "backends/cuda/contexts.h"
+
+namespace millpond::cuda {
+
+/// A stream of a primary context that waits for the work of other contexts. The primary
+/// context's events then cover that work, and stay good when the other context is destroyed.
+/// Thread-safe.
+class Relay {
+ public:
+  explicit Relay(CUcontext primary) : primary_(primary) {}
+
+  /// Records `event`, of the primary context, behind the work now on another context's stream.
+  Error record(CUevent event, CUstream stream);
+
+  /// Waits for all work now in `context`. Breaks any capture there.
+  Error follow(CUcontext context);
+
+ private:
+  Result<CUstream> stream();
+
+  CUcontext primary_;
+  std::mutex mutex_;
+  CUstream stream_ = nullptr;
+};
+
+}  // namespace millpond::cuda
