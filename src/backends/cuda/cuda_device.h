@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "backends/cuda/copies/device_transfers.h"
 #include "backends/cuda/memory/device_memory.h"
 #include "backends/cuda/memory/pinned_backup.h"
 #include "backends/cuda/memory/virtual_memory.h"
@@ -25,6 +26,7 @@ struct CudaDevice {
         virtual_pages(primary, device),
         fences(primary),
         backup(primary),
+        transfers(primary, device),
         pool(options, pages, virtual_pages.is_supported() ? &virtual_pages : nullptr, fences,
              &backup) {}
 
@@ -35,10 +37,8 @@ struct CudaDevice {
   DeviceVirtualPages virtual_pages;
   DeviceFences fences;
   PinnedBackup backup;
+  DeviceTransfers transfers;
   pool::DevicePool pool;
-  /// The kernel of batched copies, compiled at first need; null if that failed.
-  CUfunction scatter_kernel = nullptr;
-  std::once_flag scatter_once;
 };
 
 namespace detail {

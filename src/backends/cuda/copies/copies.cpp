@@ -1,9 +1,6 @@
 #include "backends/cuda/copies/copies.h"
 
-#include "backends/cuda/copies/pipeline.h"
-#include "copy/bulk_copy.h"
-#include "copy/file_range.h"
-#include "copy/store_choice.h"
+#include "copy/pageable.h"
 #include "core/copy_checks.h"
 
 namespace millpond::cuda {
@@ -12,66 +9,6 @@ namespace {
 /// Below these, the driver's own staging of a blocking copy is as fast as ours.
 constexpr size_t kSmallestStagedUpload = 256 * kKiB;
 constexpr size_t kSmallestStagedDownload = 2 * kMiB;
-
-Error queue_direct(void* dst, const void* src, size_t size, CUstream stream) {
-  return check(driver().memcpy_async(to_address(dst), to_address(src), size, stream),
-               "cuMemcpyAsync");
-}
-
-class Upload final : public Cargo {
- public:
-  explicit Upload(Copy copy) : copy_(copy), stores_(copy.nbytes) {}
-  [[nodiscard]] size_t size() const override { return copy_.nbytes; }
-  void move_on_host(size_t offset, size_t size, uint8_t* staged) noexcept override {
-    const auto copy = stores_.past_cache(offset) ? copy::bulk_copy_past_cache : copy::bulk_copy;
-    copy(staged, static_cast<const uint8_t*>(copy_.src) + offset, size);
-  }
-  Error move_on_device(size_t offset, size_t size, uint8_t* staged, CUstream stream) override {
-    return queue_direct(static_cast<uint8_t*>(copy_.dst) + offset, staged, size, stream);
-  }
-
- private:
-  Copy copy_;
-  copy::StoreChoice stores_;
-};
-
-class Download final : public Cargo {
- public:
-  explicit Download(Copy copy) : copy_(copy) {}
-  [[nodiscard]] size_t size() const override { return copy_.nbytes; }
-  void move_on_host(size_t offset, size_t size, uint8_t* staged) noexcept override {
-    copy::bulk_copy_past_cache(static_cast<uint8_t*>(copy_.dst) + offset, staged, size);
-  }
-  Error move_on_device(size_t offset, size_t size, uint8_t* staged, CUstream stream) override {
-    return queue_direct(staged, static_cast<const uint8_t*>(copy_.src) + offset, size, stream);
-  }
-
- private:
-  Copy copy_;
-};
-
-class FileUpload final : public Cargo {
- public:
-  FileUpload(void* dst, copy::FileRange& file, size_t size)
-      : dst_(dst), file_(file), size_(size), stores_(size) {}
-  [[nodiscard]] size_t size() const override { return size_; }
-  void move_on_host(size_t offset, size_t size, uint8_t* staged) noexcept override {
-    const auto read = [&](size_t at, size_t part, uint8_t* into) {
-      file_.read(offset + at, part, into);
-    };
-    stores_.past_cache(offset) ? copy::fill_past_cache(staged, size, read) : read(0, size, staged);
-  }
-  Error host_status() override { return file_.status(); }
-  Error move_on_device(size_t offset, size_t size, uint8_t* staged, CUstream stream) override {
-    return queue_direct(static_cast<uint8_t*>(dst_) + offset, staged, size, stream);
-  }
-
- private:
-  void* dst_;
-  copy::FileRange& file_;
-  size_t size_;
-  copy::StoreChoice stores_;
-};
 
 bool is_device(Memory memory) {
   return memory == Memory::kOwnDevice || memory == Memory::kOtherDevice;
@@ -88,43 +25,33 @@ Error resolve(RangeChecker& checker, CheckedCopy& copy) {
 }
 
 // False, with nothing queued, if the copy is not between pageable and device memory or there is no
-// ring. `context` is the primary one, and has the stream's events.
-Result<bool> try_staged(const CheckedCopy& copy, CUcontext context, CUstream stream) {
-  const bool uploads = copy.from == Memory::kPageable && is_device(copy.to);
-  const bool downloads = is_device(copy.from) && copy.to == Memory::kPageable &&
-                         copy.nbytes >= kSmallestStagedDownload;
-  if (!uploads && !downloads) {
-    return false;
+// ring. The stream is of the primary context, or of a green one.
+Result<bool> try_staged(CudaDevice& device, const CheckedCopy& copy, CUstream stream) {
+  if (copy.from == Memory::kPageable && is_device(copy.to)) {
+    return copy::upload_pageable(staging_area, {device.transfers, stream}, copy);
   }
-  Result<Staging::Lease> ring = Staging::lease(context, stream, uploads ? copy.nbytes : 0);
-  MILLPOND_TRY(ring.error());
-  if (*ring == nullptr) {
-    return false;
+  if (is_device(copy.from) && copy.to == Memory::kPageable &&
+      copy.nbytes >= kSmallestStagedDownload) {
+    return copy::download_pageable(staging_area, {device.transfers, stream}, copy);
   }
-  if (uploads) {
-    Upload cargo(copy);
-    MILLPOND_TRY(upload(cargo, **ring, stream));
-  } else {
-    Download cargo(copy);
-    MILLPOND_TRY(download(cargo, **ring, stream));
-  }
-  return true;
+  return false;
 }
 
 // CUDA does not promise that pageable memory is done with when its own call returns.
-Error copy_pageable_async(const CheckedCopy& copy, CUcontext context, CUstream stream) {
+Error copy_pageable_async(CudaDevice& device, const CheckedCopy& copy, CUstream stream) {
   MILLPOND_TRY(
       require_no_capture(stream, "a copy of pageable memory (allocate_host gives pinned)"));
-  const Result<Context> own = context_of(stream, context);
+  const Result<Context> own = context_of(stream, device.context);
   MILLPOND_TRY(own.error());
   // A ring must not come to depend on a context that the user may destroy.
-  const Result<bool> staged = own->root() == context ? try_staged(copy, context, stream) : false;
+  const Result<bool> staged =
+      own->root() == device.context ? try_staged(device, copy, stream) : false;
   if (!staged.ok() || *staged) {
     return staged.error();
   }
   // If the copy itself waited for earlier work, the driver would hold up other threads meanwhile.
   MILLPOND_TRY(synchronize(stream));
-  MILLPOND_TRY(queue_direct(copy.dst, copy.src, copy.nbytes, stream));
+  MILLPOND_TRY(device.transfers.queue_copy(copy.dst, copy.src, copy.nbytes, stream));
   return synchronize(stream);
 }
 
@@ -137,7 +64,7 @@ Result<CUcontext> context_holding(const void* pointer) {
 
 // Without peer access, only the peer call reaches another GPU's mapped pages; but no graph takes
 // it.
-Error queue_unstaged(const CheckedCopy& copy, CUstream stream) {
+Error queue_unstaged(CudaDevice& device, const CheckedCopy& copy, CUstream stream) {
   const bool may_cross = driver().device_count > 1 && is_device(copy.to) && is_device(copy.from) &&
                          (copy.to == Memory::kOtherDevice || copy.from == Memory::kOtherDevice);
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
@@ -145,7 +72,7 @@ Error queue_unstaged(const CheckedCopy& copy, CUstream stream) {
     MILLPOND_TRY(check(driver().stream_is_capturing(stream, &status), "cuStreamIsCapturing"));
   }
   if (!may_cross || status != CU_STREAM_CAPTURE_STATUS_NONE) {
-    return queue_direct(copy.dst, copy.src, copy.nbytes, stream);
+    return device.transfers.queue_copy(copy.dst, copy.src, copy.nbytes, stream);
   }
   const Result<CUcontext> to = context_holding(copy.dst);
   MILLPOND_TRY(to.error());
@@ -195,12 +122,12 @@ Error queue_blocking(CudaDevice& device, RangeChecker& checker, CheckedCopy copy
   if (copy.nbytes >= kSmallestStagedUpload) {
     // Staging reads the source at once, and earlier work may still be writing it.
     MILLPOND_TRY(copy.from == Memory::kPageable ? synchronize(CU_STREAM_LEGACY) : Error::Ok);
-    const Result<bool> staged = try_staged(copy, device.context, CU_STREAM_LEGACY);
+    const Result<bool> staged = try_staged(device, copy, CU_STREAM_LEGACY);
     if (!staged.ok() || *staged) {
       return staged.error();
     }
   }
-  return queue_unstaged(copy, CU_STREAM_LEGACY);
+  return queue_unstaged(device, copy, CU_STREAM_LEGACY);
 }
 
 Error copy(void* dst, const void* src, size_t size, DeviceIndex index) noexcept {
@@ -223,16 +150,15 @@ Error copy_async(void* dst, const void* src, size_t size, DeviceIndex index,
   if (!checked.ok() || size == 0) {
     return checked.error();
   }
-  CUcontext context = (*device)->context;
   const Result<Context> current =
-      context_of(is_default_stream(stream) ? stream : CU_STREAM_LEGACY, context);
+      context_of(is_default_stream(stream) ? stream : CU_STREAM_LEGACY, (*device)->context);
   MILLPOND_TRY(current.error());
   return in_context(current->handle, [&] {
     return relaxed([&] {
       MILLPOND_TRY(resolve(checker, *checked));
       return checked->to == Memory::kPageable || checked->from == Memory::kPageable
-                 ? copy_pageable_async(*checked, context, stream)
-                 : queue_unstaged(*checked, stream);
+                 ? copy_pageable_async(**device, *checked, stream)
+                 : queue_unstaged(**device, *checked, stream);
     });
   });
 }
@@ -248,11 +174,10 @@ std::optional<Error> copy_file(void* dst, const char* path, uint64_t offset, siz
   }
   bool staged = true;
   const Error error = on_legacy_stream(**device, [&] {
-    Result<Staging::Lease> ring = Staging::lease((*device)->context, CU_STREAM_LEGACY, size);
-    MILLPOND_TRY(ring.error());
-    staged = *ring != nullptr;
-    FileUpload cargo(dst, file, size);
-    return staged ? upload(cargo, **ring, CU_STREAM_LEGACY) : Error::Ok;
+    const Result<bool> done =
+        copy::upload_file(staging_area, {(*device)->transfers, CU_STREAM_LEGACY}, dst, file, size);
+    staged = !done.ok() || *done;
+    return done.error();
   });
   return staged ? std::optional(error) : std::nullopt;
 }

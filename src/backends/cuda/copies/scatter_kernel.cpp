@@ -85,8 +85,9 @@ Result<CUfunction> load_scatter_kernel() {
   return kernel;
 }
 
-Error launch_scatter_kernel(CUfunction kernel, ScatterArguments& arguments, CUstream stream) {
-  void* parameter = &arguments;
+Error launch_scatter_kernel(CUfunction kernel, const ScatterArguments& arguments, CUstream stream) {
+  // The driver only reads it.
+  void* parameter = const_cast<ScatterArguments*>(&arguments);
   return check(driver().launch_kernel(kernel, arguments.count, 1, 1, kThreads, 1, 1, 0, stream,
                                       &parameter, nullptr),
                "cuLaunchKernel");

@@ -1,7 +1,6 @@
 #include "backends/cuda/memory/pinned.h"
 
 #include "backends/cuda/contexts.h"
-#include "backends/cuda/copies/staging.h"
 #include "backends/cuda/cuda_device.h"
 #include "backends/cuda/memory/pinned_pages.h"
 #include "core/lazy.h"
@@ -159,7 +158,7 @@ Error trim_pinned() noexcept {
     MILLPOND_TRY(pool->trim());
   }
   // Unpinning may wait for the whole device, which a capture forbids.
-  return HostFences().knows_of_capture() ? Error::Ok : Staging::trim();
+  return HostFences().knows_of_capture() ? Error::Ok : staging_area.trim();
 }
 
 Result<pool::DevicePool*> pinned_pool() noexcept {

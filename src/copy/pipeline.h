@@ -1,11 +1,11 @@
 #pragma once
 
-#include "backends/cuda/copies/staging.h"
+#include "copy/staging_area.h"
 
-namespace millpond::cuda {
+namespace millpond::copy {
 
 /// What passes through a ring, seen as one run of bytes.
-class Cargo {
+class StagedCopy {
  public:
   [[nodiscard]] virtual size_t size() const = 0;
 
@@ -15,21 +15,21 @@ class Cargo {
   virtual Error host_status() { return Error::Ok; }
 
   /// Queues the move of a part between `staged` and the device.
-  virtual Error move_on_device(size_t offset, size_t size, uint8_t* staged, CUstream stream) = 0;
+  virtual Error move_on_device(size_t offset, size_t size, uint8_t* staged, Channel channel) = 0;
 
  protected:
-  ~Cargo() = default;
+  ~StagedCopy() = default;
 };
 
 // In both, workers only copy memory. The calling thread makes every driver call, since they
 // contend, and all on one stream, which is what orders the copy. It gathers finished pieces into
 // transfers that start small, so that the link is busy early, and grow, so that their overhead
-// vanishes.
+// vanishes. Both give false, with nothing queued, if there is no ring.
 
 /// Returns when the last part is queued; the caller's memory is then done with.
-Error upload(Cargo& cargo, Ring& ring, CUstream stream);
+Result<bool> upload(StagedCopy& copy, StagingArea& area, Channel channel);
 
 /// Returns when the last part is in the caller's memory.
-Error download(Cargo& cargo, Ring& ring, CUstream stream);
+Result<bool> download(StagedCopy& copy, StagingArea& area, Channel channel);
 
-}  // namespace millpond::cuda
+}  // namespace millpond::copy

@@ -1,4 +1,4 @@
-#include "backends/cuda/copies/pipeline.h"
+#include "copy/pipeline.h"
 
 #include <algorithm>
 #include <thread>
@@ -9,7 +9,7 @@
 #include "core/locks.h"
 #include "core/profiler_range.h"
 
-namespace millpond::cuda {
+namespace millpond::copy {
 namespace {
 
 /// A worker that is woken for less arrives too late to earn its waking.
@@ -18,14 +18,14 @@ constexpr size_t kBytesPerWorker = kMiB;
 constexpr size_t kFewestWorkersToDemote = 6;
 constexpr size_t kSmallestTransfer = 2 * kPieceSize;
 
-class Pipeline final : public copy::Job {
+class Pipeline final : public Job {
  public:
-  Pipeline(Cargo& cargo, Ring& ring, CUstream stream)
-      : Job(cargo.size(), kPieceSize, kBytesPerWorker),
-        cargo_(cargo),
+  Pipeline(StagedCopy& copy, Ring& ring, Channel channel)
+      : Job(copy.size(), kPieceSize, kBytesPerWorker),
+        copy_(copy),
         ring_(ring),
-        stream_(stream),
-        total_(cargo.size()),
+        channel_(channel),
+        total_(copy.size()),
         start_(ring.start_for(total_)) {}
 
   Error upload() {
@@ -33,7 +33,7 @@ class Pipeline final : public copy::Job {
     while (queued_ < total_) {
       allow(room());
       const size_t staged = finished();
-      MILLPOND_TRY(cargo_.host_status());
+      MILLPOND_TRY(copy_.host_status());
       const bool all_staged = staged == allowed();
       if (staged - queued_ >= transfer_size() || (all_staged && staged > queued_)) {
         MILLPOND_TRY(queue(std::min(staged - queued_, largest_transfer())));
@@ -75,13 +75,13 @@ class Pipeline final : public copy::Job {
  private:
   void do_piece(size_t offset, size_t size) noexcept override {
     uint8_t* staged = ring_.at(start_ + offset);
-    cargo_.move_on_host(offset, size, staged);
+    copy_.move_on_host(offset, size, staged);
     if (demoting_ && offset + ring_.size() < total_) {
-      copy::demote(staged, size);
+      demote(staged, size);
     }
   }
 
-  /// The end of the cargo that has a place in the ring which the device is done with.
+  /// The end of the copy that has a place in the ring which the device is done with.
   [[nodiscard]] size_t room() const {
     return ring_.is_idle() ? queued_ + ring_.size() : excess(ring_.tail() + ring_.size(), start_);
   }
@@ -97,9 +97,9 @@ class Pipeline final : public copy::Job {
   Error queue(size_t size) {
     const size_t position = start_ + queued_;
     size = std::min(size, ring_.run_from(position));
-    MILLPOND_TRY(cargo_.move_on_device(queued_, size, ring_.at(position), stream_));
+    MILLPOND_TRY(copy_.move_on_device(queued_, size, ring_.at(position), channel_));
     queued_ += size;
-    return ring_.mark(position + size, stream_);
+    return ring_.mark(position + size, channel_.stream);
   }
 
   // The piece that is awaited may belong to a worker that needs this very core.
@@ -114,9 +114,9 @@ class Pipeline final : public copy::Job {
     }
   }
 
-  Cargo& cargo_;
+  StagedCopy& copy_;
   Ring& ring_;
-  CUstream stream_;
+  Channel channel_;
   const size_t total_;
   const size_t start_;
   size_t queued_ = 0;
@@ -124,24 +124,30 @@ class Pipeline final : public copy::Job {
   bool demoting_ = false;
 };
 
-Error run(Error (Pipeline::*direction)(), Cargo& cargo, Ring& ring, CUstream stream) {
-  Pipeline pipeline(cargo, ring, stream);
+Result<bool> run(Error (Pipeline::*direction)(), StagedCopy& copy, Result<Ring::Lease> ring,
+                 Channel channel) {
+  MILLPOND_TRY(ring.error());
+  if (*ring == nullptr) {
+    return false;
+  }
+  Pipeline pipeline(copy, **ring, channel);
   const Error error = (pipeline.*direction)();
   pipeline.dismiss();
   if (error != Error::Ok) {
-    ring.recover(stream);
+    (*ring)->recover(channel.stream);
+    return error;
   }
-  return error;
+  return true;
 }
 
 }  // namespace
 
-Error upload(Cargo& cargo, Ring& ring, CUstream stream) {
-  return run(&Pipeline::upload, cargo, ring, stream);
+Result<bool> upload(StagedCopy& copy, StagingArea& area, Channel channel) {
+  return run(&Pipeline::upload, copy, area.lease(channel, copy.size()), channel);
 }
 
-Error download(Cargo& cargo, Ring& ring, CUstream stream) {
-  return run(&Pipeline::download, cargo, ring, stream);
+Result<bool> download(StagedCopy& copy, StagingArea& area, Channel channel) {
+  return run(&Pipeline::download, copy, area.lease(channel, 0), channel);
 }
 
-}  // namespace millpond::cuda
+}  // namespace millpond::copy

@@ -6,20 +6,48 @@
 #include <memory>
 #include <optional>
 
-#include "backends/cuda/driver.h"
+#include "backend/transfers.h"
 #include "core/range.h"
 
-namespace millpond::cuda {
+namespace millpond::copy {
 
 /// What one thread copies at a time between the caller's memory and a ring.
 inline constexpr size_t kPieceSize = 128 * kKiB;
 
+/// One stream of one device. Both are borrowed.
+struct Channel {
+  backend::Transfers& transfers;
+  backend::StreamHandle stream;
+};
+
 /// Pinned memory that copies pass through in order. Positions count bytes for ever, and wrap around
 /// it. The device may be using those from `tail` to `head`, as a queue of events tells.
 ///
-/// It has one user at a time, who is in relaxed capture mode and in its stream's context.
+/// Any thread may call `try_lease`. The other calls are for the holder of the lease.
 class Ring {
  public:
+  struct EndLease {
+    void operator()(Ring* ring) const { ring->leased_.store(false, std::memory_order_release); }
+  };
+  using Lease = std::unique_ptr<Ring, EndLease>;
+
+  /// Null if another thread has it.
+  Lease try_lease() {
+    return Lease(leased_.exchange(true, std::memory_order_acquire) ? nullptr : this);
+  }
+
+  /// Pins the memory of a ring that has none.
+  Error allocate(backend::Transfers& transfers, size_t size);
+  /// Blocks until the device is done with the memory, and frees it. Needs no copy to be under way.
+  Error release();
+
+  /// Whether a copy on that stream would wait for no other. `upload_bytes` is 0 for a download.
+  [[nodiscard]] bool suits(const backend::Transfers& transfers, uint64_t stream_id,
+                           size_t upload_bytes) const;
+  /// Makes it ready for a copy on that stream.
+  void adopt(backend::Transfers& transfers, uint64_t stream_id);
+
+  /// 0 while it has no memory.
   [[nodiscard]] size_t size() const { return memory_.size(); }
   [[nodiscard]] size_t tail() const { return tail_; }
   [[nodiscard]] bool is_idle() const { return first_mark_ == end_mark_; }
@@ -33,7 +61,7 @@ class Ring {
   [[nodiscard]] size_t start_for(size_t bytes) const;
 
   /// Notes that the work queued so far on `stream` uses the ring up to `end`.
-  Error mark(size_t end, CUstream stream);
+  Error mark(size_t end, backend::StreamHandle stream);
   /// Moves the tail past the marks that the device has reached.
   Error poll();
   /// Blocks until it has reached one more.
@@ -41,27 +69,27 @@ class Ring {
 
   /// After a failure, when work may be queued that no mark covers: waits for the stream, and if
   /// that fails too, takes the ring out of use.
-  void recover(CUstream stream);
+  void recover(backend::StreamHandle stream);
 
  private:
-  friend class Staging;
-
   struct Mark {
-    CUevent event = nullptr;
+    backend::EventHandle event = nullptr;
     size_t end = 0;
   };
 
-  [[nodiscard]] bool suits(CUcontext context, uint64_t stream_id, size_t upload_bytes) const;
-  void adopt(CUcontext context, uint64_t stream_id);
+  [[nodiscard]] backend::EventHandle first_event() const {
+    return marks_[first_mark_ % marks_.size()].event;
+  }
   void pass_mark();
+  void destroy_events();
 
-  std::atomic<bool> taken_{false};
+  std::atomic<bool> leased_{false};
   bool broken_ = false;
   Range memory_;
   size_t head_ = 0;
   size_t tail_ = 0;
   /// That of the events.
-  CUcontext context_ = nullptr;
+  backend::Transfers* transfers_ = nullptr;
   /// The id of the present user's stream; a handle may since have passed to another.
   uint64_t user_ = 0;
   /// That of every pending mark's stream; empty if they are on several.
@@ -71,26 +99,4 @@ class Ring {
   std::array<Mark, 1024> marks_{};
 };
 
-/// The staging area: a few rings, so that several threads can copy at once. Thread-safe.
-class Staging {
- public:
-  struct Return {
-    void operator()(Ring* ring) const { ring->taken_.store(false, std::memory_order_release); }
-  };
-  using Lease = std::unique_ptr<Ring, Return>;
-
-  /// A ring in which the copy would wait for no stream but its own, or null if there is none. It
-  /// never waits for one. `upload_bytes` is 0 for a download. `context` is a primary one, and
-  /// the stream is its own or a green context's.
-  static Result<Lease> lease(CUcontext context, CUstream stream, size_t upload_bytes) noexcept;
-
-  /// Gives back the memory of the rings that nothing is using.
-  static Error trim() noexcept;
-
- private:
-  static Lease take(Ring& ring) {
-    return Lease(ring.taken_.exchange(true, std::memory_order_acquire) ? nullptr : &ring);
-  }
-};
-
-}  // namespace millpond::cuda
+}  // namespace millpond::copy
