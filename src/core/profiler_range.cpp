@@ -1,6 +1,6 @@
 #include "core/profiler_range.h"
 
-#if MILLPOND_HAS_CUDA && __has_include(<nvtx3/nvToolsExt.h>)
+#if __has_include(<nvtx3/nvToolsExt.h>)
 #include <nvtx3/nvToolsExt.h>
 
 namespace millpond {

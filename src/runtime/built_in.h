@@ -1,13 +1,11 @@
 #pragma once
 
-// The one place that knows which back ends this build has.
+// What the public calls need of a device of any type.
 
 #include <millpond/device_allocator.h>
 #include <millpond/device_info.h>
 
-#include <array>
-
-#include "pool/device/device_pool.h"
+#include "backends/pools.h"
 
 namespace millpond::runtime {
 
@@ -15,7 +13,9 @@ namespace millpond::runtime {
 DeviceAllocator* built_in_allocator(DeviceType type) noexcept;
 
 /// Checks the device, and starts its pool if need be.
-Result<pool::DevicePool*> built_in_pool(Device device) noexcept;
+inline Result<pool::DevicePool*> built_in_pool(Device device) noexcept {
+  return backends::pool_of(device);
+}
 
 template <typename Call>
 auto with_pool(Device device, Call call) -> decltype(call(std::declval<pool::DevicePool&>())) {
@@ -27,15 +27,15 @@ auto with_pool(Device device, Call call) -> decltype(call(std::declval<pool::Dev
 /// Checks the device, and resolves an index of -1, without starting its pool.
 Result<Device> resolve_device(Device device) noexcept;
 
-/// Names a device across processes. All zero for the CPU.
-using Uuid = std::array<uint8_t, 16>;
+using backend::Uuid;
+/// All zero for the CPU.
 Result<Uuid> uuid_of(Device resolved) noexcept;
 Result<Device> device_with_uuid(DeviceType type, const Uuid& uuid) noexcept;
 
 /// The calling thread's current device of this type; 0 where there is no such notion.
 Result<DeviceIndex> current_index(DeviceType type) noexcept;
 
-/// Blocks until the work on a real CUDA stream has ended; does nothing for any other device.
+/// Blocks until the work on a stream has ended; does nothing for a device with no streams.
 Error drain_stream(Device device, Stream stream) noexcept;
 
 /// Trims the pinned host memory that serves this type of device, if there is any.

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <vector>
 
-#include "backends/cpu/cpu_device.h"
 #include "copy/file_range.h"
 #include "core/copy_checks.h"
 #include "runtime/built_in.h"
@@ -15,6 +14,8 @@ namespace millpond {
 namespace {
 
 constexpr size_t kBounceSize = 4 * kMiB;
+
+DeviceAllocator& host_allocator() { return *runtime::built_in_allocator(DeviceType::CPU); }
 
 Error drain(const DeviceAllocator& allocator, DeviceIndex index, Stream stream) {
   return runtime::drain_stream({allocator.device_type(), index}, stream);
@@ -77,10 +78,10 @@ Error DeviceAllocator::declare_use(void* /*ptr*/, DeviceIndex index, Stream stre
 }
 
 Result<void*> DeviceAllocator::allocate_host(size_t nbytes, size_t alignment) {
-  return cpu::cpu_allocator().allocate(nbytes, 0, alignment);
+  return host_allocator().allocate(nbytes, 0, alignment);
 }
 
-void DeviceAllocator::deallocate_host(void* ptr) { cpu::cpu_allocator().deallocate(ptr, 0); }
+void DeviceAllocator::deallocate_host(void* ptr) { host_allocator().deallocate(ptr, 0); }
 
 Error DeviceAllocator::copy_host_to_device_async(void* dst, const void* src, size_t nbytes,
                                                  DeviceIndex index, Stream stream) {

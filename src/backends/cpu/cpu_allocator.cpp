@@ -1,6 +1,8 @@
+#include "backends/cpu/cpu_allocator.h"
+
 #include <cstring>
 
-#include "backends/cpu/cpu_device.h"
+#include "backends/pools.h"
 #include "copy/file_range.h"
 #include "core/copy_checks.h"
 #include "core/lazy.h"
@@ -8,12 +10,17 @@
 namespace millpond::cpu {
 namespace {
 
+Result<pool::DevicePool*> cpu_pool(DeviceIndex index) {
+  return backends::pool_of({DeviceType::CPU, index});
+}
+
 Error check_ranges(pool::DevicePool& pool, const Copy& copy) {
   MILLPOND_TRY(check_copy(copy.dst, copy.src, copy.nbytes));
   const auto check = [&](const void* pointer, bool writes) {
     const Address start = to_address(pointer);
-    return copy.nbytes != 0 ? pool.check_range({start, start + copy.nbytes}, writes).error()
-                            : Error::Ok;
+    return copy.nbytes != 0
+               ? backends::check_copy_range(pool, {start, start + copy.nbytes}, writes).error()
+               : Error::Ok;
   };
   MILLPOND_TRY(check(copy.dst, true));
   return check(copy.src, false);
@@ -46,18 +53,18 @@ class CpuAllocator final : public DeviceAllocator {
   Result<void*> allocate(size_t nbytes, DeviceIndex index, size_t alignment) override {
     const Result<pool::DevicePool*> pool = cpu_pool(index);
     MILLPOND_TRY(pool.error());
-    return (*pool)->allocate(nbytes, alignment, thread_lane());
+    return (*pool)->allocate(nbytes, alignment, backends::thread_as_stream());
   }
   void deallocate(void* ptr, DeviceIndex index) override {
     if (ptr != nullptr) {
       const Result<pool::DevicePool*> pool = cpu_pool(index);
-      report(pool.ok() ? (*pool)->deallocate(ptr, thread_lane()) : pool.error());
+      report(pool.ok() ? (*pool)->deallocate(ptr, backends::thread_as_stream()) : pool.error());
     }
   }
   Error declare_use(void* ptr, DeviceIndex index, Stream /*stream*/) override {
     const Result<pool::DevicePool*> pool = cpu_pool(index);
     MILLPOND_TRY(pool.error());
-    return (*pool)->declare_use(ptr, thread_lane());
+    return (*pool)->declare_use(ptr, backends::thread_as_stream());
   }
   Result<void*> allocate_host(size_t nbytes, size_t alignment) override {
     return allocate(nbytes, 0, alignment);

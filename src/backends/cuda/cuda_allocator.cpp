@@ -2,21 +2,9 @@
 
 #include "backends/cuda/copies/batch.h"
 #include "backends/cuda/copies/copies.h"
-#include "backends/cuda/cuda_device.h"
-#include "backends/cuda/memory/pinned.h"
+#include "backends/pools.h"
 
 namespace millpond {
-namespace {
-
-using cuda::CudaDevice;
-
-// In a forked child the memory is the parent's, and static destructors must pass quietly.
-bool has_nothing_to_free(const void* ptr) {
-  return ptr == nullptr ||
-         cuda::health().load(std::memory_order_relaxed) == backend::Health::kForked;
-}
-
-}  // namespace
 
 CudaAllocator& CudaAllocator::instance() {
   static constinit union Holder {
@@ -30,48 +18,44 @@ CudaAllocator& CudaAllocator::instance() {
 DeviceType CudaAllocator::device_type() const { return DeviceType::CUDA; }
 
 Result<void*> CudaAllocator::allocate(size_t nbytes, DeviceIndex index, size_t alignment) {
-  const Result<CudaDevice*> device = cuda::cuda_device(index);
-  MILLPOND_TRY(device.error());
-  return (*device)->pool.allocate(nbytes, alignment);
+  const Result<pool::DevicePool*> pool = backends::pool_of({DeviceType::CUDA, index});
+  MILLPOND_TRY(pool.error());
+  return (*pool)->allocate(nbytes, alignment);
 }
 
 void CudaAllocator::deallocate(void* ptr, DeviceIndex index) {
-  if (!has_nothing_to_free(ptr)) {
-    const Result<CudaDevice*> device = cuda::device_holding(ptr, index);
-    report(device.ok() ? (*device)->pool.deallocate(ptr) : device.error());
+  if (ptr != nullptr) {
+    report(backends::free_on_device({DeviceType::CUDA, index}, ptr));
   }
 }
 
 Result<void*> CudaAllocator::allocate_async(size_t nbytes, DeviceIndex index, Stream stream,
                                             size_t alignment) {
-  const Result<CudaDevice*> device = cuda::cuda_device(index);
-  MILLPOND_TRY(device.error());
-  return (*device)->pool.allocate(nbytes, alignment, stream.handle());
+  const Result<pool::DevicePool*> pool = backends::pool_of({DeviceType::CUDA, index});
+  MILLPOND_TRY(pool.error());
+  return (*pool)->allocate(nbytes, alignment, stream.handle());
 }
 
 void CudaAllocator::deallocate_async(void* ptr, DeviceIndex index, Stream stream) {
-  if (!has_nothing_to_free(ptr)) {
-    const Result<CudaDevice*> device = cuda::device_holding(ptr, index);
-    report(device.ok() ? (*device)->pool.deallocate(ptr, stream.handle()) : device.error());
+  if (ptr != nullptr) {
+    report(backends::free_on_device({DeviceType::CUDA, index}, ptr, stream.handle()));
   }
 }
 
 Error CudaAllocator::declare_use(void* ptr, DeviceIndex index, Stream stream) {
-  const Result<CudaDevice*> device = cuda::device_holding(ptr, index);
-  MILLPOND_TRY(device.error());
-  return (*device)->pool.declare_use(ptr, stream.handle());
+  const Result<pool::DevicePool*> pool = backends::pool_holding({DeviceType::CUDA, index}, ptr);
+  MILLPOND_TRY(pool.error());
+  return (*pool)->declare_use(ptr, stream.handle());
 }
 
 Result<void*> CudaAllocator::allocate_host(size_t nbytes, size_t alignment) {
-  const Result<pool::DevicePool*> pool = cuda::pinned_pool();
+  const Result<pool::DevicePool*> pool = backends::pinned_pool(DeviceType::CUDA);
   MILLPOND_TRY(pool.error());
   return (*pool)->allocate(nbytes, alignment);
 }
 
 void CudaAllocator::deallocate_host(void* ptr) {
-  if (!has_nothing_to_free(ptr)) {
-    report(cuda::free_pinned(ptr));
-  }
+  report(backends::free_pinned(DeviceType::CUDA, ptr));
 }
 
 Error CudaAllocator::copy_host_to_device(void* dst, const void* src, size_t nbytes,

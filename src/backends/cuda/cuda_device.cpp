@@ -1,15 +1,12 @@
 #include "backends/cuda/cuda_device.h"
 
 #include <algorithm>
-#include <bit>
 
-#include "backends/cuda/contexts.h"
+#include "backend/started_pools.h"
+#include "backends/cuda/scopes.h"
 #include "core/lazy.h"
 
 namespace millpond::cuda {
-
-constinit std::array<std::atomic<CudaDevice*>, kMaxDevices> detail::started_devices{};
-constinit std::atomic<int> detail::started_count{0};
 
 namespace {
 
@@ -39,7 +36,6 @@ Result<std::unique_ptr<CudaDevice>> make_device(DeviceIndex index) {
     if (options->rdma && made->pool.uses_virtual_memory()) {
       MILLPOND_TRY(made->pool.enable_rdma());
     }
-    ++detail::started_count;
     return made;
   });
 }
@@ -75,62 +71,33 @@ Result<DeviceIndex> resolve_index(DeviceIndex index) noexcept {
   return index;
 }
 
-Result<CudaDevice*> detail::start_device(DeviceIndex index) noexcept {
+// A device counts as started only once its pool is listed, so that no block precedes the listing.
+CudaDevice* started_device(DeviceIndex index) noexcept {
+  return index >= 0 && backend::started_pools.find({DeviceType::CUDA, index}) != nullptr
+             ? devices[static_cast<size_t>(index)].peek()
+             : nullptr;
+}
+
+Result<CudaDevice*> cuda_device(DeviceIndex index) noexcept {
+  if (CudaDevice* device = started_device(index)) [[likely]] {
+    return device;
+  }
   const Result<DeviceIndex> resolved = resolve_index(index);
   MILLPOND_TRY(resolved.error());
   if (CudaDevice* device = started_device(*resolved)) {
     return device;
   }
-  const auto slot = static_cast<size_t>(*resolved);
-  const Result<CudaDevice*> device = devices[slot].get([&] { return make_device(*resolved); });
+  const Result<CudaDevice*> device =
+      devices[static_cast<size_t>(*resolved)].get([&] { return make_device(*resolved); });
   if (device.ok()) {
-    started_devices[slot].store(*device, std::memory_order_release);
+    backend::started_pools.add({DeviceType::CUDA, *resolved}, cuda_device_count(), (*device)->pool);
   }
   return device;
-}
-
-Result<CudaDevice*> detail::search_devices(const void* pointer, DeviceIndex index) noexcept {
-  if (index != -1) {
-    MILLPOND_TRY(resolve_index(index).error());
-  }
-  for (DeviceIndex each = 0; each < kMaxDevices; ++each) {
-    CudaDevice* device = started_device(each);
-    if (device != nullptr &&
-        (started_count.load(std::memory_order_relaxed) == 1 || device->pool.may_own(pointer))) {
-      return device;
-    }
-  }
-  return cuda_device(index);
 }
 
 DeviceIndex cuda_device_count() noexcept {
   const Result<const Driver*> cu = open_driver();
   return cu.ok() ? std::min((*cu)->device_count, kMaxDevices) : 0;
-}
-
-Result<DeviceInfo> cuda_info(DeviceIndex index) noexcept {
-  MILLPOND_TRY(open_driver().error());
-  const Result<CudaDevice*> found = cuda_device(index);
-  MILLPOND_TRY(found.error());
-  CudaDevice& device = **found;
-  return DeviceInfo{device.name.data(), device.pages.total_bytes(), device.pages.free_bytes(),
-                    device.pool.uses_virtual_memory(), device.pool.fallback_reason()};
-}
-
-Result<std::array<uint8_t, 16>> cuda_uuid(DeviceIndex index) noexcept {
-  MILLPOND_TRY(open_driver().error());
-  CUuuid uuid{};
-  MILLPOND_TRY(check(driver().device_get_uuid(&uuid, index), "cuDeviceGetUuid"));
-  return std::bit_cast<std::array<uint8_t, 16>>(uuid);
-}
-
-Error drain_stream(DeviceIndex index, CUstream stream) noexcept {
-  const Result<CudaDevice*> device = cuda_device(index);
-  MILLPOND_TRY(device.error());
-  return on_stream((*device)->context, stream, [&] {
-    MILLPOND_TRY(require_no_capture(stream, "waiting for a stream"));
-    return relaxed([&] { return synchronize(stream); });
-  });
 }
 
 }  // namespace millpond::cuda

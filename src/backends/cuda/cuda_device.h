@@ -1,7 +1,5 @@
 #pragma once
 
-#include <millpond/device_info.h>
-
 #include <array>
 
 #include "backends/cuda/copies/device_transfers.h"
@@ -41,50 +39,18 @@ struct CudaDevice {
   pool::DevicePool pool;
 };
 
-namespace detail {
-extern std::array<std::atomic<CudaDevice*>, kMaxDevices> started_devices;
-extern std::atomic<int> started_count;
-Result<CudaDevice*> start_device(DeviceIndex index) noexcept;
-Result<CudaDevice*> search_devices(const void* pointer, DeviceIndex index) noexcept;
-}  // namespace detail
-
-/// The device, or null if it has not been started or there is none.
-inline CudaDevice* started_device(DeviceIndex index) noexcept {
-  return index >= 0 && index < kMaxDevices
-             ? detail::started_devices[static_cast<size_t>(index)].load(std::memory_order_acquire)
-             : nullptr;
-}
-
-/// Checks the index, resolves -1, and starts the device if need be.
-inline Result<CudaDevice*> cuda_device(DeviceIndex index) noexcept {
-  if (CudaDevice* device = started_device(index)) [[likely]] {
-    return device;
-  }
-  return detail::start_device(index);
-}
-
-/// Checks the index and resolves -1. A thread with no context has device 0, as in the CUDA runtime.
-Result<DeviceIndex> resolve_index(DeviceIndex index) noexcept;
-
-/// The device whose pool should be asked about a block: that of `index` unless another has it.
-inline Result<CudaDevice*> device_holding(const void* pointer, DeviceIndex index) noexcept {
-  CudaDevice* named = started_device(index);
-  if (named != nullptr && (detail::started_count.load(std::memory_order_relaxed) == 1 ||
-                           named->pool.may_own(pointer))) [[likely]] {
-    return named;
-  }
-  return detail::search_devices(pointer, index);
-}
+// None of these waits for work on a GPU, and all are legal during capture.
 
 /// 0 if there is no driver; the thread's last failure then says why.
 DeviceIndex cuda_device_count() noexcept;
 
-Result<DeviceInfo> cuda_info(DeviceIndex index) noexcept;
+/// Checks the index and resolves -1. A thread with no context has device 0, as in the CUDA runtime.
+Result<DeviceIndex> resolve_index(DeviceIndex index) noexcept;
 
-/// The same in every process. Does not start the device.
-Result<std::array<uint8_t, 16>> cuda_uuid(DeviceIndex index) noexcept;
+/// The device, or null if it has not been started or there is none.
+CudaDevice* started_device(DeviceIndex index) noexcept;
 
-/// Blocks until the stream's work has ended. Refused during capture.
-Error drain_stream(DeviceIndex index, CUstream stream) noexcept;
+/// Checks the index, resolves -1, and starts the device if need be.
+Result<CudaDevice*> cuda_device(DeviceIndex index) noexcept;
 
 }  // namespace millpond::cuda

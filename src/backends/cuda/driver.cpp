@@ -23,7 +23,6 @@ constinit Driver table;
 constinit std::array<char, 512> absence{};
 constinit int absence_code = 0;
 
-alignas(64) constinit std::atomic<Health> current_health{Health::kGood};
 constinit std::atomic<CUresult> sticky_error{CUDA_SUCCESS};
 
 bool is_sticky(CUresult result) {
@@ -129,8 +128,6 @@ Result<const Driver*> open_driver() noexcept {
 }
 
 const Driver& driver() noexcept { return table; }
-
-const std::atomic<Health>& health() noexcept { return current_health; }
 
 Error halt_reason() noexcept {
   if (current_health.load() == Health::kForked) {

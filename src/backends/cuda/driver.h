@@ -8,10 +8,11 @@
 #include <atomic>
 
 #include "backend/fences.h"
+#include "backend/started_pools.h"
 
 namespace millpond::cuda {
 
-inline constexpr DeviceIndex kMaxDevices = 64;
+using backend::kMaxDevices;
 
 // Each function, with the version of the signature that is asked of the driver.
 #define MILLPOND_DRIVER_FUNCTIONS(X)                                 \
@@ -91,8 +92,10 @@ Result<const Driver*> open_driver() noexcept;
 /// The driver, once `open_driver` has succeeded.
 const Driver& driver() noexcept;
 
+/// Only the loader and `driver_failure` write it.
+alignas(64) inline constinit std::atomic<backend::Health> current_health{backend::Health::kGood};
 /// Leaves kGood for ever, at a sticky error or in a forked child.
-const std::atomic<backend::Health>& health() noexcept;
+constexpr const std::atomic<backend::Health>& health() noexcept { return current_health; }
 /// The failure that says why it did.
 Error halt_reason() noexcept;
 

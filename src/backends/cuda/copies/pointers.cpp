@@ -1,7 +1,6 @@
 #include "backends/cuda/copies/pointers.h"
 
-#include "backends/cpu/cpu_device.h"
-#include "backends/cuda/memory/pinned.h"
+#include "backends/pools.h"
 
 namespace millpond::cuda {
 namespace {
@@ -44,24 +43,22 @@ Result<DeviceIndex> device_of(const void* pointer) {
 }
 
 Result<Memory> RangeChecker::check(const void* pointer, size_t size, bool writes) const {
-  const Range range{to_address(pointer), to_address(pointer) + size};
-  Memory memory = Memory::kUnknown;
-  const auto try_pool = [&](pool::DevicePool* pool, Memory kind) {
-    const Result<bool> found =
-        pool != nullptr && memory == Memory::kUnknown ? pool->check_range(range, writes) : false;
-    memory = *found ? kind : memory;
-    return found.error();
-  };
-  MILLPOND_TRY(try_pool(&device_.pool, Memory::kOwnDevice));
-  MILLPOND_TRY(try_pool(started_pinned_pool(), Memory::kPinned));
-  // The user may have registered it, so the driver is still asked.
-  MILLPOND_TRY(try_pool(cpu::started_cpu_pool(), Memory::kUnknown));
-  for (DeviceIndex index = 0; index < driver().device_count; ++index) {
-    if (CudaDevice* other = started_device(index); other != nullptr && other != &device_) {
-      MILLPOND_TRY(try_pool(&other->pool, Memory::kOtherDevice));
-    }
+  const Result<backends::RangeOwner> owner = backends::check_copy_range(
+      device_.pool, {to_address(pointer), to_address(pointer) + size}, writes);
+  MILLPOND_TRY(owner.error());
+  switch (*owner) {
+    case backends::RangeOwner::kOwnDevice:
+      return Memory::kOwnDevice;
+    case backends::RangeOwner::kPinnedPool:
+      return Memory::kPinned;
+    case backends::RangeOwner::kOtherDevice:
+      return Memory::kOtherDevice;
+    // The user may have registered the CPU's memory, so the driver is still asked.
+    case backends::RangeOwner::kCpuPool:
+    case backends::RangeOwner::kNoPool:
+      break;
   }
-  return memory;
+  return Memory::kUnknown;
 }
 
 Result<Memory> RangeChecker::resolve(const void* pointer, size_t size, Memory known) {

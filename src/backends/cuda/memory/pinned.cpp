@@ -124,7 +124,10 @@ struct PinnedMemory {
 };
 
 constinit Lazy<PinnedMemory> pinned;
-constinit std::atomic<size_t> cache_limit{2 * kGiB};
+
+pool::DevicePool* started_pinned_pool() {
+  return backend::started_pools.find_pinned(DeviceType::CUDA);
+}
 
 [[gnu::destructor]] void report_pinned_leaks() {
   if (pool::DevicePool* pool = started_pinned_pool()) {
@@ -133,25 +136,6 @@ constinit std::atomic<size_t> cache_limit{2 * kGiB};
 }
 
 }  // namespace
-
-pool::DevicePool* started_pinned_pool() noexcept {
-  PinnedMemory* memory = pinned.peek();
-  return memory != nullptr ? &memory->pool : nullptr;
-}
-
-Error free_pinned(void* pointer) noexcept {
-  const Result<pool::DevicePool*> pool = pinned_pool();
-  MILLPOND_TRY(pool.error());
-  MILLPOND_TRY((*pool)->deallocate(pointer));
-  return (*pool)->shrink_cache(cache_limit.load());
-}
-
-Error limit_pinned_cache(size_t limit) noexcept {
-  const Result<pool::DevicePool*> pool = pinned_pool();
-  MILLPOND_TRY(pool.error());
-  cache_limit.store(limit);
-  return (*pool)->shrink_cache(limit);
-}
 
 Error trim_pinned() noexcept {
   if (pool::DevicePool* pool = started_pinned_pool()) {
@@ -175,6 +159,7 @@ Result<pool::DevicePool*> pinned_pool() noexcept {
     return std::make_unique<PinnedMemory>(*options, (*device)->context);
   });
   MILLPOND_TRY(memory.error());
+  backend::started_pools.add_pinned(DeviceType::CUDA, (*memory)->pool);
   return &(*memory)->pool;
 }
 

@@ -2,6 +2,7 @@
 
 #include "backends/cuda/memory/pinned.h"
 #include "backends/cuda/scopes.h"
+#include "backends/pools.h"
 
 namespace millpond::cuda {
 namespace {
@@ -40,7 +41,9 @@ Result<Address> PinnedBackup::allocate(size_t size) {
   return to_address(*block);
 }
 
-void PinnedBackup::deallocate(Range range) { report(free_pinned(to_pointer(range.start))); }
+void PinnedBackup::deallocate(Range range) {
+  report(backends::free_pinned(DeviceType::CUDA, to_pointer(range.start)));
+}
 
 std::unique_ptr<backend::CopyQueue> PinnedBackup::make_queue() {
   return std::make_unique<StreamQueue>(context_);

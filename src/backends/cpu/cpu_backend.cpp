@@ -1,10 +1,12 @@
-#include "backends/cpu/cpu_device.h"
-
 #include <pthread.h>
 
+#include "backend/backend.h"
+#include "backend/started_pools.h"
+#include "backends/cpu/cpu_allocator.h"
 #include "backends/cpu/plain_backup.h"
 #include "backends/host_memory.h"
 #include "core/lazy.h"
+#include "pool/device/device_pool.h"
 
 namespace millpond::cpu {
 namespace {
@@ -67,28 +69,44 @@ Result<std::unique_ptr<CpuDevice>> start() {
   return std::make_unique<CpuDevice>(*options);
 }
 
+class CpuBackend final : public backend::Backend {
+ public:
+  constexpr CpuBackend() : Backend({}) {}
+
+  DeviceIndex count() noexcept override { return 1; }
+
+  Result<DeviceIndex> resolve_index(DeviceIndex index) noexcept override {
+    MILLPOND_TRY(start_pool(index).error());
+    return 0;
+  }
+
+  Result<DeviceInfo> info(DeviceIndex index) noexcept override {
+    MILLPOND_TRY(start_pool(index).error());
+    CpuDevice& started = *device.peek();
+    return DeviceInfo{"CPU", started.pages.total_bytes(), started.pages.free_bytes(),
+                      started.pool.uses_virtual_memory(), started.pool.fallback_reason()};
+  }
+
+  DeviceAllocator* allocator() noexcept override { return &cpu_allocator(); }
+
+  Result<pool::DevicePool*> start_pool(DeviceIndex index) noexcept override {
+    if (index != 0 && index != -1) {
+      return fail(Error::InvalidArgument, "there is no CPU device %d; its index is 0", index);
+    }
+    if (pool::DevicePool* pool = backend::started_pools.find({DeviceType::CPU, index})) {
+      return pool;
+    }
+    const Result<CpuDevice*> started = device.get(start);
+    MILLPOND_TRY(started.error());
+    backend::started_pools.add(DeviceType::CPU, 1, (*started)->pool);
+    return &(*started)->pool;
+  }
+};
+
+constinit CpuBackend the_backend;
+
 }  // namespace
 
-Result<pool::DevicePool*> cpu_pool(DeviceIndex index) noexcept {
-  if (index != 0 && index != -1) [[unlikely]] {
-    return fail(Error::InvalidArgument, "there is no CPU device %d; its index is 0", index);
-  }
-  const Result<CpuDevice*> started = device.get(start);
-  MILLPOND_TRY(started.error());
-  return &(*started)->pool;
-}
-
-pool::DevicePool* started_cpu_pool() noexcept {
-  CpuDevice* started = device.peek();
-  return started != nullptr ? &started->pool : nullptr;
-}
-
-Result<DeviceInfo> cpu_info(DeviceIndex index) noexcept {
-  const Result<pool::DevicePool*> pool = cpu_pool(index);
-  MILLPOND_TRY(pool.error());
-  backends::HostPages& pages = device.peek()->pages;
-  return DeviceInfo{"CPU", pages.total_bytes(), pages.free_bytes(), (*pool)->uses_virtual_memory(),
-                    (*pool)->fallback_reason()};
-}
+backend::Backend& backend_instance() noexcept { return the_backend; }
 
 }  // namespace millpond::cpu
