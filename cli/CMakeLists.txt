@@ -33,7 +33,7 @@ if(NOT EXISTS ${page_text})
 endif()
 
 add_executable(millpond_cli
-  check.cpp device_name.cpp info.cpp main.cpp plan.cpp replay.cpp report.cpp
+  check.cpp info.cpp main.cpp plan.cpp replay.cpp report.cpp
   plan/load.cpp plan/output_file.cpp plan/take_plan.cpp plan/watcher.cpp
   report/address_map.cpp report/covered_bytes.cpp report/page.cpp report/plan_report.cpp
   report/trace_report.cpp ${page_text})

@@ -1,17 +1,14 @@
 #pragma once
 
-#include <millpond/device.h>
-
-#include <optional>
-#include <string>
-#include <string_view>
+#include <millpond/detail/device_names.h>
 
 namespace millpond::cli {
 
-/// "cpu" or "cuda:N".
-std::string device_name(Device device);
+using detail::device_name;
 
-/// Reads those names in any letter case, and "cuda" as "cuda:0". The device need not exist.
-std::optional<Device> parse_device(std::string_view name);
+/// The command has no current device, so "cuda" is "cuda:0".
+inline std::optional<Device> parse_device(std::string_view name) {
+  return detail::parse_device(name, 0);
+}
 
 }  // namespace millpond::cli

@@ -1,10 +1,8 @@
 #include "bindings/arguments.h"
 
+#include <millpond/detail/device_names.h>
 #include <millpond/device_allocator_registry.h>
 #include <millpond/device_memory_buffer.h>
-
-#include <charconv>
-#include <string_view>
 
 #include "bindings/errors.h"
 #include "bindings/gil.h"
@@ -71,20 +69,8 @@ size_t to_size(nb::handle value, const char* what) {
 }
 
 Device parse_device(nb::handle name, DeviceIndex unnumbered) {
-  const std::string text = to_text(name);
-  if (text == "cpu" || text == "cpu:0") {
-    return DeviceType::CPU;
-  }
-  if (text == "cuda") {
-    return {DeviceType::CUDA, unnumbered};
-  }
-  if (constexpr std::string_view kPrefix = "cuda:"; text.starts_with(kPrefix)) {
-    DeviceIndex index = 0;
-    const char* const last = text.data() + text.size();
-    const auto [end, error] = std::from_chars(text.data() + kPrefix.size(), last, index);
-    if (error == std::errc{} && end == last && index >= 0) {
-      return {DeviceType::CUDA, index};
-    }
+  if (const std::optional<Device> device = detail::parse_device(to_text(name), unnumbered)) {
+    return *device;
   }
   wrong_value(name, "a device", "'cpu', 'cuda' or such as 'cuda:1'");
 }
@@ -107,8 +93,6 @@ DeviceAllocator& allocator_for(DeviceType type) {
   return *allocator;
 }
 
-nb::str device_name(Device device) {
-  return nb::str(device.is_cpu() ? "cpu" : ("cuda:" + std::to_string(device.index())).c_str());
-}
+nb::str device_name(Device device) { return nb::str(detail::device_name(device).c_str()); }
 
 }  // namespace millpond::python

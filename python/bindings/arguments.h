@@ -21,7 +21,7 @@ double to_real(nb::handle value, const char* what);
 /// A number of bytes, or a text such as "2GiB".
 size_t to_size(nb::handle value, const char* what);
 
-/// "cpu", "cuda" or "cuda:1", or an object that prints so. "cuda" gets the index `unnumbered`.
+/// What `detail::parse_device` reads, or an object that prints so.
 Device parse_device(nb::handle name, DeviceIndex unnumbered);
 
 /// The same for a device that must exist, where "cuda" is the thread's current one.

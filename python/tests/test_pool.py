@@ -44,6 +44,14 @@ def test_device_info(device):
     assert info.virtual_memory == (info.fallback_reason == "")
 
 
+@pytest.mark.parametrize("spelling", ["{}", "{}:0", "{}:00", " {} : 0 "])
+@pytest.mark.parametrize("case", [str.lower, str.upper])
+def test_every_spelling_of_a_device_is_taken(device, spelling, case):
+    name = spelling.format(case(device.partition(":")[0]))
+    assert DeviceMemoryBuffer(1, name).device == device
+    assert millpond.device_info(name).name == millpond.device_info(device).name
+
+
 @pytest.mark.parametrize("name", ["gpu", "cuda:", "cuda:-1", "cuda:0x", "cpu:1", "", None])
 def test_a_bad_device_name_is_refused(name):
     with pytest.raises(ValueError, match="a device must be"):

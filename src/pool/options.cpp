@@ -1,8 +1,9 @@
 #include "pool/options.h"
 
+#include <millpond/detail/device_names.h>
+
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 #include <cstdlib>
 #include <string>
 
@@ -35,21 +36,14 @@ std::optional<bool> parse_switch(std::string_view text) {
   return std::nullopt;
 }
 
-// Whether "cpu", "cuda" or "cuda:N" covers the device; empty for any other name.
+// Whether the name covers the device, as "cuda" does every GPU; empty if it is no name.
 std::optional<bool> names_device(std::string_view name, Device device) {
-  if (name == "cpu" || name == "cuda") {
-    return device.is_cpu() == (name == "cpu");
-  }
-  constexpr std::string_view kPrefix = "cuda:";
-  if (!name.starts_with(kPrefix)) {
+  constexpr DeviceIndex kEvery = -1;
+  const std::optional<Device> named = millpond::detail::parse_device(name, kEvery);
+  if (!named) {
     return std::nullopt;
   }
-  DeviceIndex index = -1;
-  const char* last = name.data() + name.size();
-  if (std::from_chars(name.data() + kPrefix.size(), last, index).ptr != last || index < 0) {
-    return std::nullopt;
-  }
-  return device == Device(DeviceType::CUDA, index);
+  return *named == device || *named == Device(device.type(), kEvery);
 }
 
 // Of several entries that cover the device, the last counts.

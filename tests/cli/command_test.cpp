@@ -85,6 +85,17 @@ TEST(OnDevice, InfoListsIt) {
   EXPECT_GT(entry.at("total_bytes").get<size_t>(), kMiB);
 }
 
+TEST(OnDevice, TakesEverySpellingOfItsName) {
+  const std::vector<std::string> cpu{"CPU", "cpu:0", "Cpu:00", " cpu : 0 "};
+  const std::vector<std::string> gpu{"cuda", "CUDA", "Cuda:00", " cuda : 0 "};
+  for (const std::string& name : device() == "cpu" ? cpu : gpu) {
+    const Outcome outcome =
+        run_command("replay trace.csv --json --device '" + name + "'", kOneBlock);
+    ASSERT_EQ(outcome.status, 0) << outcome.err;
+    EXPECT_EQ(json::parse(outcome.out).at("device"), device());
+  }
+}
+
 TEST(OnDevice, ReplayTakesItAndSaysSo) {
   const Outcome outcome = run_command("replay trace.csv", kOneBlock);
   EXPECT_EQ(outcome.status, 0);
