@@ -26,7 +26,7 @@ install(FILES ${PROJECT_BINARY_DIR}/millpond.pc DESTINATION ${CMAKE_INSTALL_LIBD
 
 set(headers_left_out "")
 if(NOT MILLPOND_HAS_CUDA)
-  set(headers_left_out PATTERN cuda.h EXCLUDE)
+  set(headers_left_out PATTERN cuda*.h EXCLUDE)
 endif()
 install(DIRECTORY include/millpond TYPE INCLUDE ${headers_left_out})
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/millpond RENAME copyright)

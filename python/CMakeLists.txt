@@ -20,7 +20,7 @@ get_target_property(soversion millpond SOVERSION)
 set_target_properties(millpond PROPERTIES VERSION ${soversion})
 install(TARGETS millpond LIBRARY DESTINATION millpond/lib NAMELINK_SKIP)
 if(NOT has_cuda)
-  set(headers_left_out PATTERN cuda.h EXCLUDE)
+  set(headers_left_out PATTERN cuda*.h EXCLUDE)
 endif()
 install(DIRECTORY ${root}/include/millpond DESTINATION millpond/include ${headers_left_out})
 
@@ -34,7 +34,7 @@ file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS NB_DOMAIN millpond
   ${sources} ${root}/src/core/sizes.cpp)
 target_include_directories(_core PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${root}/src)
-target_link_libraries(_core PRIVATE millpond ${CMAKE_DL_LIBS})
+target_link_libraries(_core PRIVATE millpond)
 target_compile_definitions(_core PRIVATE
   MILLPOND_VERSION="${version}" MILLPOND_HAS_CUDA=$<BOOL:${has_cuda}>)
 if(has_cuda)

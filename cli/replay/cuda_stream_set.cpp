@@ -1,40 +1,14 @@
-// The command must run where there is no driver, so it looks up the few calls that it needs.
-
-#include <dlfcn.h>
+#include <millpond/detail/cuda_driver.h>
 
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "backends/cuda/driver.h"
 #include "cli/command_error.h"
 #include "cli/replay/stream_set.h"
 
 namespace millpond::cli {
 namespace {
-
-// The library's table of calls, filled again, as the library keeps its own copy hidden.
-cuda::Driver load_driver() {
-  void* const library = dlopen("libcuda.so.1", RTLD_NOW);
-  const auto get_address = reinterpret_cast<PFN_cuGetProcAddress_v12000>(
-      library != nullptr ? dlsym(library, "cuGetProcAddress_v2") : nullptr);
-  const auto look_up = [&](const char* symbol, int version) {
-    void* address = nullptr;
-    if (get_address != nullptr) {
-      get_address(symbol, &address, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM, nullptr);
-    }
-    return address;
-  };
-  cuda::Driver driver;
-#define MILLPOND_LOOK_UP(member, symbol, version) \
-  driver.member = reinterpret_cast<decltype(driver.member)>(look_up(#symbol, version));
-  MILLPOND_DRIVER_FUNCTIONS(MILLPOND_LOOK_UP)
-#undef MILLPOND_LOOK_UP
-  if (driver.stream_create == nullptr) {
-    throw CommandError(ExitStatus::CannotBeDone, "cannot open the CUDA driver, libcuda.so.1");
-  }
-  return driver;
-}
 
 class CudaStreamSet final : public StreamSet {
  public:
@@ -96,7 +70,7 @@ class CudaStreamSet final : public StreamSet {
     }
   }
 
-  cuda::Driver driver_ = load_driver();
+  const detail::CudaDriver& driver_ = *require(detail::open_cuda_driver());
   bool context_pushed_ = false;
   CUevent event_ = nullptr;
   std::vector<CUstream> streams_;

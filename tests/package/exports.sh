@@ -17,7 +17,7 @@ marked_in() {
   # What the inline code of the adapters calls.
   marked_in "$SOURCE"/include/millpond/detail/*.h | sed 's/^/detail::/'
 } | sort -u >"$work/public"
-((HAS_CUDA)) || sed -i '/^CudaAllocator$/d' "$work/public"
+((HAS_CUDA)) || sed -i '/^CudaAllocator$/d; /^detail::open_cuda_driver$/d' "$work/public"
 
 # Reduces a symbol to that name. One of any other form, such as a template's or a nested class's,
 # stays whole and so matches nothing.

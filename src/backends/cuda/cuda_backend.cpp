@@ -23,7 +23,7 @@ class CudaBackend final : public backend::Backend {
   }
 
   Result<DeviceInfo> info(DeviceIndex index) noexcept override {
-    MILLPOND_TRY(open_driver().error());
+    MILLPOND_TRY(open_cuda_driver().error());
     const Result<CudaDevice*> found = cuda_device(index);
     MILLPOND_TRY(found.error());
     CudaDevice& device = **found;
@@ -32,7 +32,7 @@ class CudaBackend final : public backend::Backend {
   }
 
   Result<backend::Uuid> uuid(DeviceIndex index) noexcept override {
-    MILLPOND_TRY(open_driver().error());
+    MILLPOND_TRY(open_cuda_driver().error());
     CUuuid bytes{};
     MILLPOND_TRY(check(driver().device_get_uuid(&bytes, index), "cuDeviceGetUuid"));
     return std::bit_cast<backend::Uuid>(bytes);
@@ -40,7 +40,7 @@ class CudaBackend final : public backend::Backend {
 
   // A forked child keeps the allocator, whose calls then say what is wrong.
   DeviceAllocator* allocator() noexcept override {
-    return open_driver().error() != Error::NotFound ? &CudaAllocator::instance() : nullptr;
+    return open_cuda_driver().error() != Error::NotFound ? &CudaAllocator::instance() : nullptr;
   }
 
   Result<pool::DevicePool*> start_pool(DeviceIndex index) noexcept override {

@@ -96,7 +96,7 @@ Result<CudaDevice*> cuda_device(DeviceIndex index) noexcept {
 }
 
 DeviceIndex cuda_device_count() noexcept {
-  const Result<const Driver*> cu = open_driver();
+  const Result<const Driver*> cu = open_cuda_driver();
   return cu.ok() ? std::min((*cu)->device_count, kMaxDevices) : 0;
 }
 

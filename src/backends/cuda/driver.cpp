@@ -73,6 +73,7 @@ Error resolve_all() {
 #define MILLPOND_RESOLVE(member, symbol, version) \
   error = error != Error::Ok ? error : resolve(lookup, #symbol, version, table.member);
   MILLPOND_DRIVER_FUNCTIONS(MILLPOND_RESOLVE)
+  MILLPOND_CLIENT_DRIVER_FUNCTIONS(MILLPOND_RESOLVE)
 #undef MILLPOND_RESOLVE
   return error;
 }
@@ -101,9 +102,7 @@ Error start() {
   return Error::Ok;
 }
 
-}  // namespace
-
-Result<const Driver*> open_driver() noexcept {
+Result<const Driver*> open_once() noexcept {
   if (current_health.load(std::memory_order_relaxed) == Health::kForked) {
     return halt_reason();
   }
@@ -126,6 +125,8 @@ Result<const Driver*> open_driver() noexcept {
   }
   return &table;
 }
+
+}  // namespace
 
 const Driver& driver() noexcept { return table; }
 
@@ -160,3 +161,9 @@ Error driver_failure(CUresult result, const char* call) noexcept {
 }
 
 }  // namespace millpond::cuda
+
+namespace millpond {
+
+Result<const detail::CudaDriver*> detail::open_cuda_driver() noexcept { return cuda::open_once(); }
+
+}  // namespace millpond
