@@ -42,7 +42,8 @@ if(has_cuda)
   target_link_libraries(_core PRIVATE millpond_cuda_headers)
 endif()
 target_compile_options(_core PRIVATE -Wall -Wextra -Wshadow -Wconversion
-  -Wno-missing-field-initializers $<$<BOOL:${MILLPOND_WERROR}>:-Werror>)
+  -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:Clang>:-Wthread-safety>
+  $<$<BOOL:${MILLPOND_WERROR}>:-Werror>)
 # An RPATH, unlike a RUNPATH, also serves the libraries that libmillpond needs.
 target_link_options(_core PRIVATE -Wl,--disable-new-dtags)
 set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib" EXPORT_COMPILE_COMMANDS ON)

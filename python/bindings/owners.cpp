@@ -1,11 +1,12 @@
 // Growable and shared buffers, as owners of regions.
 
+#include <millpond/detail/locks.h>
 #include <millpond/growable_buffer.h>
 #include <millpond/shared_buffer.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
-#include <mutex>
+#include <optional>
 #include <set>
 
 #include "bindings/arguments.h"
@@ -16,6 +17,10 @@
 namespace millpond::python {
 namespace {
 
+using detail::Locked;
+using detail::LockRank;
+using detail::Mutex;
+
 // Freeing either buffer waits for the device.
 template <typename T>
 std::shared_ptr<T> share(T* owned) {
@@ -25,52 +30,35 @@ std::shared_ptr<T> share(T* owned) {
 /// A growable buffer that knows how far its views reach, and never shrinks under one.
 class Growable {
  public:
-  Growable(const nb::str& name, size_t capacity) : state_(share(new State)) {
+  Growable(const nb::str& name, size_t capacity) {
     const Device device = to_device(name);
-    state_->buffer = unwrap(without_gil([&] { return GrowableBuffer::create(capacity, device); }));
+    state_ = share(
+        new State(unwrap(without_gil([&] { return GrowableBuffer::create(capacity, device); }))));
   }
 
-  [[nodiscard]] size_t capacity() const { return state_->buffer.capacity(); }
+  [[nodiscard]] size_t capacity() const { return state_->buffer().capacity(); }
 
   /// All present bytes. It does not hold off a shrink until it has been through `lease`.
   [[nodiscard]] Region whole() const {
-    const std::lock_guard guard(state_->lock);
-    return Region::of_bytes(state_, state_->buffer.data(), state_->size, state_->buffer.device());
+    return Region::of_bytes(state_, state_->buffer().data(), state_->size(),
+                            state_->buffer().device());
   }
 
   [[nodiscard]] Region lease(Region part) const {
     const size_t end = part.size + static_cast<size_t>(static_cast<char*>(part.data) -
-                                                       static_cast<char*>(state_->buffer.data()));
-    std::unique_lock guard(state_->lock);
-    if (end > state_->size) {
-      guard.unlock();
+                                                       static_cast<char*>(state_->buffer().data()));
+    const std::optional<ViewEnd> entry = state_->add_view(end);
+    if (!entry) {
       raise_error(Error::InvalidState, "another thread has shrunk the buffer below this view");
     }
-    const auto entry = state_->view_ends.insert(end);
-    guard.unlock();
-    part.owner = {part.data, [state = state_, entry](const void*) {
-                    const std::lock_guard releasing(state->lock);
-                    state->view_ends.erase(entry);
-                  }};
+    part.owner = {part.data,
+                  [state = state_, entry = *entry](const void*) { state->remove_view(entry); }};
     return part;
   }
 
   void resize(size_t size) {
     size_t reach = 0;
-    check(without_gil([&] {
-      const std::lock_guard one_at_a_time(state_->resizing);
-      std::unique_lock guard(state_->lock);
-      reach = state_->view_ends.empty() ? 0 : *state_->view_ends.rbegin();
-      if (reach > size) {
-        return Error::Ok;
-      }
-      state_->size = std::min(state_->size, size);
-      guard.unlock();
-      const Error error = state_->buffer.resize(size);
-      guard.lock();
-      state_->size = state_->buffer.size();
-      return error;
-    }));
+    check(without_gil([&] { return state_->resize(size, reach); }));
     if (reach > size) {
       raise_error(Error::InvalidState,
                   "cannot shrink to " + std::to_string(size) + " bytes: a view, or an array made " +
@@ -79,15 +67,56 @@ class Growable {
   }
 
  private:
-  struct State {
-    GrowableBuffer buffer;
+  using ViewEnd = std::multiset<size_t>::iterator;
+
+  class State {
+   public:
+    explicit State(GrowableBuffer buffer) : buffer_(std::move(buffer)) {}
+
+    /// Only for what no resize changes.
+    [[nodiscard]] const GrowableBuffer& buffer() const { return buffer_; }
+
+    [[nodiscard]] size_t size() {
+      const Locked locked(lock_);
+      return size_;
+    }
+
+    /// Empty if the buffer no longer reaches `end`.
+    std::optional<ViewEnd> add_view(size_t end) {
+      const Locked locked(lock_);
+      return end <= size_ ? std::optional(view_ends_.insert(end)) : std::nullopt;
+    }
+    void remove_view(ViewEnd entry) {
+      const Locked locked(lock_);
+      view_ends_.erase(entry);
+    }
+
+    /// Sets `reach` to the end of the furthest view, and does nothing if that is past `size`.
+    Error resize(size_t size, size_t& reach) {
+      const Locked one_at_a_time(resizing_);
+      {
+        const Locked locked(lock_);
+        reach = view_ends_.empty() ? 0 : *view_ends_.rbegin();
+        if (reach > size) {
+          return Error::Ok;
+        }
+        size_ = std::min(size_, size);
+      }
+      const Error error = buffer_.resize(size);
+      const Locked locked(lock_);
+      size_ = buffer_.size();
+      return error;
+    }
+
+   private:
+    GrowableBuffer buffer_;
     /// Taken only without the GIL, as its holder may wait for the device.
-    std::mutex resizing;
-    /// Guards the rest, and is never held while waiting for anything.
-    std::mutex lock;
+    Mutex resizing_{LockRank::kPythonResize};
+    /// Never held while waiting for anything.
+    Mutex lock_{LockRank::kLastMutex};
     /// What a new view may cover.
-    size_t size = 0;
-    std::multiset<size_t> view_ends;
+    size_t size_ MILLPOND_GUARDED_BY(lock_) = 0;
+    std::multiset<size_t> view_ends_ MILLPOND_GUARDED_BY(lock_);
   };
 
   std::shared_ptr<State> state_;

@@ -1,7 +1,5 @@
 #include <millpond/log.h>
 
-#include <mutex>
-
 #include "c_api/conversions.h"
 #include "core/locks.h"
 
@@ -22,14 +20,17 @@ struct Listener {
   millpond_log_handler_t handler = nullptr;
   void* context = nullptr;
 };
-constinit SpinLock listener_lock{LockRank::kLastSpinLock};
+constinit SpinLock listener_lock{LockRank::kLogListener};
 /// Never cleared, as a thread may be on its way to `forward` when the default is restored.
-constinit Listener listener;
+constinit Listener listener MILLPOND_GUARDED_BY(listener_lock);
+
+Listener current_listener() {
+  const Locked locked(listener_lock);
+  return listener;
+}
 
 void forward(Error error, const char* message, void* /*context*/) {
-  std::unique_lock guard(listener_lock);
-  const Listener current = listener;
-  guard.unlock();
+  const Listener current = current_listener();
   current.handler(to_c(error), message, current.context);
 }
 
@@ -44,7 +45,7 @@ const char* millpond_last_error_message() noexcept { return last_error_message()
 int millpond_last_driver_error() noexcept { return last_driver_error(); }
 
 void millpond_set_log_handler(millpond_log_handler_t handler, void* context) noexcept {
-  const std::lock_guard guard(listener_lock);
+  const Locked locked(listener_lock);
   if (handler != nullptr) {
     listener = {handler, context};
   }

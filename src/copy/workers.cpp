@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <mutex>
 #include <thread>
 #include <utility>
 
@@ -27,12 +26,15 @@ constexpr std::chrono::microseconds kPatience{200};
 /// The worker threads. Never destroyed, so that they may sleep through the exit of the process.
 class WorkerPool {
  public:
-  WorkerPool() { sem_init(&wake_, 0, 0); }
+  WorkerPool() {
+    sem_init(&wake_, 0, 0);
+    Job::pool_lock.unlock_after_fork();
+  }
   static WorkerPool& get() noexcept;
 
   void call(Job& job, size_t count) noexcept {
     {
-      const std::lock_guard guard(lock_);
+      const Locked locked(Job::pool_lock);
       hire(job.most_workers_);
       job.vacancies_ += count;
       job.workers_ += count;
@@ -44,7 +46,7 @@ class WorkerPool {
   }
 
   void withdraw(Job& job) noexcept {
-    const std::lock_guard guard(lock_);
+    const Locked locked(Job::pool_lock);
     job.workers_ -= std::exchange(job.vacancies_, 0);
     Job** link = &jobs_;
     while (*link != &job) {
@@ -55,7 +57,7 @@ class WorkerPool {
 
  private:
   // A thread that cannot be started only makes jobs slower.
-  void hire(size_t wanted) noexcept {
+  void hire(size_t wanted) noexcept MILLPOND_REQUIRES(Job::pool_lock) {
     const cpu_set_t affinity = process_affinity();
     const size_t placed = CPU_EQUAL(&affinity, &affinity_) ? count_ : 0;
     affinity_ = affinity;
@@ -67,7 +69,7 @@ class WorkerPool {
     }
   }
 
-  Job* first_vacancy() const {
+  Job* first_vacancy() const MILLPOND_REQUIRES(Job::pool_lock) {
     Job* job = jobs_;
     while (job != nullptr && job->vacancies_ == 0) {
       job = job->next_job_;
@@ -75,17 +77,24 @@ class WorkerPool {
     return job;
   }
 
+  /// Null if there is no vacancy. `more` becomes the number of other workers to wake.
+  Job* take_vacancy(size_t& more) {
+    const Locked locked(Job::pool_lock);
+    Job* job = first_vacancy();
+    if (job != nullptr) {
+      --job->vacancies_;
+      const Job* next = first_vacancy();
+      // Waking a thread takes as long as a piece, so each worker wakes two and the owner just one.
+      more = next != nullptr ? std::min<size_t>(next->vacancies_, 2) : 0;
+    }
+    return job;
+  }
+
   Job& wait_for_job() {
     for (;;) {
       sem_wait(&wake_);
-      std::unique_lock guard(lock_);
-      if (Job* job = first_vacancy()) {
-        --job->vacancies_;
-        const Job* next = first_vacancy();
-        const size_t more = next != nullptr ? std::min<size_t>(next->vacancies_, 2) : 0;
-        guard.unlock();
-        // Waking a thread takes as long as a piece, so each worker wakes two and the owner just
-        // one.
+      size_t more = 0;
+      if (Job* job = take_vacancy(more)) {
         for (size_t i = 0; i < more; ++i) {
           sem_post(&wake_);
         }
@@ -116,13 +125,11 @@ class WorkerPool {
     }
   }
 
-  // Not a mutex: a thread that sleeps on one takes longer to wake than a small copy lasts.
-  SpinLock lock_{LockRank::kLastSpinLock};
   sem_t wake_{};
-  Job* jobs_ = nullptr;
-  std::array<pthread_t, kMostWorkers> threads_{};
-  size_t count_ = 0;
-  cpu_set_t affinity_{};
+  Job* jobs_ MILLPOND_GUARDED_BY(Job::pool_lock) = nullptr;
+  std::array<pthread_t, kMostWorkers> threads_ MILLPOND_GUARDED_BY(Job::pool_lock){};
+  size_t count_ MILLPOND_GUARDED_BY(Job::pool_lock) = 0;
+  cpu_set_t affinity_ MILLPOND_GUARDED_BY(Job::pool_lock){};
 };
 
 namespace {

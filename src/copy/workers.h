@@ -4,6 +4,8 @@
 #include <atomic>
 #include <cstddef>
 
+#include "core/locks.h"
+
 namespace millpond::copy {
 
 /// Work on a run of bytes, cut into pieces that the process's worker threads help with.
@@ -50,9 +52,11 @@ class Job {
   size_t finished_ = 0;
   bool listed_ = false;
 
-  // Guarded by the worker pool's lock.
-  size_t vacancies_ = 0;
-  Job* next_job_ = nullptr;
+  /// The worker pool's. Not a mutex: a thread that sleeps on one takes longer to wake than a small
+  /// copy lasts.
+  alignas(64) static inline constinit SpinLock pool_lock{LockRank::kLastSpinLock};
+  size_t vacancies_ MILLPOND_GUARDED_BY(pool_lock) = 0;
+  Job* next_job_ MILLPOND_GUARDED_BY(pool_lock) = nullptr;
 
   alignas(64) std::atomic<size_t> allowed_{0};
   std::atomic<bool> over_{false};

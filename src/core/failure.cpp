@@ -7,7 +7,6 @@
 #include <cstdarg>
 #include <cstdio>
 #include <cstring>
-#include <mutex>
 
 #include "core/locks.h"
 
@@ -34,7 +33,12 @@ struct LogSink {
   void* context = nullptr;
 };
 constinit SpinLock sink_lock{LockRank::kLastSpinLock};
-constinit LogSink sink;
+constinit LogSink sink MILLPOND_GUARDED_BY(sink_lock);
+
+LogSink current_sink() {
+  const Locked locked(sink_lock);
+  return sink;
+}
 
 }  // namespace
 
@@ -55,9 +59,7 @@ Error fail_in_driver(Error error, int driver_code, const char* format, ...) noex
 }
 
 void log_last_failure(Error error) noexcept {
-  std::unique_lock guard(sink_lock);
-  const LogSink current = sink;
-  guard.unlock();
+  const LogSink current = current_sink();
   if (current.handler != nullptr) {
     current.handler(error, last_error_message(), current.context);
   } else {
@@ -66,7 +68,7 @@ void log_last_failure(Error error) noexcept {
 }
 
 void set_log_handler(LogHandler handler, void* context) noexcept {
-  const std::lock_guard guard(sink_lock);
+  const Locked locked(sink_lock);
   sink = {handler, context};
 }
 

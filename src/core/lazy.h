@@ -4,9 +4,9 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 
 #include "core/failure.h"
+#include "core/locks.h"
 
 namespace millpond {
 
@@ -24,7 +24,7 @@ class Lazy {
       return object;
     }
     return catch_host_exhaustion([&]() -> Result<T*> {
-      const std::lock_guard guard(mutex_);
+      const Locked locked(mutex_);
       if (peek() == nullptr) {
         Result<std::unique_ptr<T>> made = make();
         MILLPOND_TRY(made.error());
@@ -34,12 +34,14 @@ class Lazy {
     });
   }
 
-  /// Held while the object is made; for fork.
-  std::mutex& mutex() { return mutex_; }
+  // Around fork, so that the child finds no object half made.
+  void lock_for_fork() { mutex_.lock_for_fork(); }
+  void unlock_after_fork() { mutex_.unlock_after_fork(); }
 
  private:
   std::atomic<T*> object_{nullptr};
-  std::mutex mutex_;
+  /// Held while the object is made.
+  Mutex mutex_{LockRank::kStart};
 };
 
 /// Holds a constant-initialised object whose destructor never runs.

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <condition_variable>
 #include <thread>
 
 namespace millpond {
@@ -52,5 +53,8 @@ using detail::LockRank;
 using detail::Mutex;
 using detail::Unlocked;
 using SpinLock = detail::RankedLock<PlainSpinLock>;
+
+/// Waits on a `Mutex` itself, so that the order of locks is still checked when it takes it back.
+using Condition = std::condition_variable_any;
 
 }  // namespace millpond

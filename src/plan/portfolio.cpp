@@ -1,11 +1,10 @@
 #include "plan/portfolio.h"
 
-#include <condition_variable>
-#include <mutex>
 #include <thread>
 #include <utility>
 
 #include "core/cores.h"
+#include "core/locks.h"
 
 namespace millpond::plan {
 namespace {
@@ -37,36 +36,41 @@ class Portfolio {
     stop_ = players_.empty();
   }
 
-  [[nodiscard]] size_t size() const { return players_.size(); }
-  [[nodiscard]] Ticks worked() const { return worked_; }
+  [[nodiscard]] size_t size() {
+    const Locked locked(mutex_);
+    return players_.size();
+  }
+  [[nodiscard]] Ticks worked() {
+    const Locked locked(mutex_);
+    return worked_;
+  }
 
   /// Takes turns until the search is over; `between` runs unlocked before each.
   template <typename Between>
   void work(Between between) {
-    std::unique_lock lock(mutex_);
+    const Locked locked(mutex_);
     while (!stop_) {
       if (Player* player = next_player()) {
-        play(*player, lock);
+        play(*player);
         changed_.notify_all();
-        lock.unlock();
+        const Unlocked unlocked(mutex_);
         between();
-        lock.lock();
       } else {
-        changed_.wait(lock);
+        changed_.wait(mutex_);
       }
     }
   }
 
   /// Waits for up to `longest`, and returns what is known; empty once the search is over.
   std::optional<Knowledge> watch(Ticks longest) {
-    std::unique_lock lock(mutex_);
+    const Locked locked(mutex_);
     const bool over =
-        over_.wait_for(lock, std::chrono::nanoseconds(longest), [&] { return stop_.load(); });
+        over_.wait_for(mutex_, std::chrono::nanoseconds(longest), [&] { return stop_.load(); });
     return over ? std::nullopt : std::optional(known_);
   }
 
   void stop() {
-    const std::lock_guard lock(mutex_);
+    const Locked locked(mutex_);
     end();
   }
 
@@ -83,13 +87,13 @@ class Portfolio {
     Turn turn;
   };
 
-  void end() {
+  void end() MILLPOND_REQUIRES(mutex_) {
     stop_ = true;
     changed_.notify_all();
     over_.notify_all();
   }
 
-  Player* next_player() {
+  Player* next_player() MILLPOND_REQUIRES(mutex_) {
     Player* next = nullptr;
     for (Player& player : players_) {
       if (!player.busy && !player.played && !player.retired &&
@@ -100,13 +104,14 @@ class Portfolio {
     return next;
   }
 
-  void play(Player& player, std::unique_lock<std::mutex>& lock) {
-    const Ticks length =
-        std::clamp((in_rounds_ ? worked_ / size() : player.spent) / 4, kShortestTurn, kLongestTurn);
+  // Lets go of the mutex for the turn itself, while the player is busy and so this thread's alone.
+  void play(Player& player) MILLPOND_REQUIRES(mutex_) {
+    const Ticks length = std::clamp((in_rounds_ ? worked_ / players_.size() : player.spent) / 4,
+                                    kShortestTurn, kLongestTurn);
     player.turn = {known_.best, known_.lower_bound, goal_,
                    in_rounds_ ? length * player.share / kUsualShare : length, &stop_};
     player.busy = true;
-    lock.unlock();
+    mutex_.unlock();
     const Clock::time_point start = Clock::now();
     bool retires = true;
     std::shared_ptr<const Solution> found;
@@ -128,7 +133,7 @@ class Portfolio {
       player.strategy.reset();
     }
 
-    lock.lock();
+    mutex_.lock();
     player.spent += spent;
     player.standing += spent * kUsualShare / player.share;
     player.share = share;
@@ -142,7 +147,7 @@ class Portfolio {
     }
   }
 
-  void count_results() {
+  void count_results() MILLPOND_REQUIRES(mutex_) {
     worked_ = 0;
     bool anyone_left = false;
     for (Player& player : players_) {
@@ -165,12 +170,12 @@ class Portfolio {
   const std::optional<Bytes> goal_;
   const Ticks allowed_;
   const bool in_rounds_;
-  Knowledge& known_;
-  std::vector<Player> players_;
-  Ticks worked_ = 0;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::condition_variable over_;
+  Mutex mutex_{LockRank::kLastMutex};
+  Knowledge& known_ MILLPOND_GUARDED_BY(mutex_);
+  std::vector<Player> players_ MILLPOND_GUARDED_BY(mutex_);
+  Ticks worked_ MILLPOND_GUARDED_BY(mutex_) = 0;
+  Condition changed_;
+  Condition over_;
   std::atomic<bool> stop_{false};
 };
 
@@ -198,9 +203,10 @@ void run_portfolio(const Instance& instance, std::optional<Bytes> goal, Ticks ti
   {
     const size_t wanted = budget.options().threads != 0 ? budget.options().threads : usable_cores();
     std::vector<std::jthread> threads;
-    threads.reserve(portfolio.size());
+    const size_t count = std::min(wanted, portfolio.size());
+    threads.reserve(count);
     try {
-      while (threads.size() < std::min(wanted, portfolio.size())) {
+      while (threads.size() < count) {
         threads.emplace_back([&] { portfolio.work([] {}); });
       }
     } catch (const std::exception&) {

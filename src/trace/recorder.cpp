@@ -5,9 +5,7 @@
 #include <millpond/trace.h>
 
 #include <chrono>
-#include <condition_variable>
 #include <cstdlib>
-#include <mutex>
 
 #include "core/failure.h"
 #include "core/locks.h"
@@ -41,16 +39,20 @@ std::string with_process_id(std::string path) {
   return path;
 }
 
+Error append(TraceFile& file, const std::vector<Event>& events) {
+  return catch_host_exhaustion([&] { return file.append(events); });
+}
+
 /// Never destroyed, as any thread may record until the process ends.
 class Recorder {
  public:
   Error start(const std::string& path) {
-    const std::lock_guard guard(mutex_);
+    const Locked locked(mutex_);
     return start_locked(path);
   }
 
   Error start_once(const std::string& path) {
-    const std::lock_guard guard(mutex_);
+    const Locked locked(mutex_);
     if (!has_started_) {
       // The processes of one job share their environment.
       const Error error = start_locked(path);
@@ -60,7 +62,7 @@ class Recorder {
   }
 
   Error stop() {
-    const std::lock_guard guard(mutex_);
+    const Locked locked(mutex_);
     if (file_ == nullptr) {
       return fail(Error::InvalidState, "no trace is being recorded");
     }
@@ -73,26 +75,23 @@ class Recorder {
   }
 
   void add(Event& event) {
-    std::unique_lock guard(list_lock_);
-    while (filling_.size() == kListSize)
+    size_t count = try_add(event);
+    while (count == 0)
       [[unlikely]] {
-        guard.unlock();
         flush();
-        guard.lock();
+        count = try_add(event);
       }
-    event.time = Clock::ticks();
-    filling_.push_back(event);
-    prefetch_for_writing(filling_.data() + std::min(filling_.size() + 8, kListSize));
-    if (filling_.size() == kListSize / 2) [[unlikely]] {
-      guard.unlock();
+    if (count == kListSize / 2) [[unlikely]] {
       has_work_.notify_one();
     }
   }
 
   void flush() {
-    std::unique_lock guard(mutex_);
-    const Error error = write_out();
-    guard.unlock();
+    Error error = Error::Ok;
+    {
+      const Locked locked(mutex_);
+      error = write_out();
+    }
     report(error);
   }
 
@@ -104,7 +103,19 @@ class Recorder {
   }
 
  private:
-  Error start_locked(const std::string& path) {
+  // The length of the list with the event, or 0 if it was full.
+  size_t try_add(Event& event) {
+    const Locked locked(list_lock_);
+    if (filling_.size() == kListSize) [[unlikely]] {
+      return 0;
+    }
+    event.time = Clock::ticks();
+    filling_.push_back(event);
+    prefetch_for_writing(filling_.data() + std::min(filling_.size() + 8, kListSize));
+    return filling_.size();
+  }
+
+  Error start_locked(const std::string& path) MILLPOND_REQUIRES(mutex_) {
     if (file_ != nullptr) {
       return fail(Error::InvalidState, "a trace is already being recorded");
     }
@@ -127,17 +138,17 @@ class Recorder {
   }
 
   // The first failure ends the recording, and is returned.
-  Error write_out() {
+  Error write_out() MILLPOND_REQUIRES(mutex_) {
     writing_.clear();
     {
-      const std::lock_guard guard(list_lock_);
+      const Locked locked(list_lock_);
       filling_.swap(writing_);
     }
     clock_.convert(writing_, {});
     if (file_ == nullptr || has_failed_) {
       return Error::Ok;
     }
-    const Error error = catch_host_exhaustion([&] { return file_->append(writing_); });
+    const Error error = append(*file_, writing_);
     if (error != Error::Ok) {
       detail::is_on = false;
       has_failed_ = true;
@@ -146,13 +157,17 @@ class Recorder {
     return error;
   }
 
+  void wait_for_work() {
+    const Locked locked(mutex_);
+    has_work_.wait(mutex_, is_on);
+    if (writing_.size() < kListSize / 2) {
+      has_work_.wait_for(mutex_, kLongestDelay);
+    }
+  }
+
   static void* serve(void* self) {
     for (auto& recorder = *static_cast<Recorder*>(self);; recorder.flush()) {
-      std::unique_lock guard(recorder.mutex_);
-      recorder.has_work_.wait(guard, is_on);
-      if (recorder.writing_.size() < kListSize / 2) {
-        recorder.has_work_.wait_for(guard, kLongestDelay);
-      }
+      recorder.wait_for_work();
     }
   }
 
@@ -163,19 +178,18 @@ class Recorder {
   }
 
   alignas(64) SpinLock list_lock_{LockRank::kLastSpinLock};
-  std::vector<Event> filling_ = empty_list();
+  std::vector<Event> filling_ MILLPOND_GUARDED_BY(list_lock_) = empty_list();
 
-  /// Guards the rest, and is taken before `list_lock_`.
-  alignas(64) std::mutex mutex_;
-  std::condition_variable has_work_;
-  std::vector<Event> writing_ = empty_list();
-  Clock clock_;
-  std::unique_ptr<TraceFile> file_;
+  alignas(64) Mutex mutex_{LockRank::kLastMutex};
+  Condition has_work_;
+  std::vector<Event> writing_ MILLPOND_GUARDED_BY(mutex_) = empty_list();
+  Clock clock_ MILLPOND_GUARDED_BY(mutex_);
+  std::unique_ptr<TraceFile> file_ MILLPOND_GUARDED_BY(mutex_);
   std::atomic<int> descriptor_{-1};
-  std::array<char, 512> failure_{};
-  bool has_failed_ = false;
-  bool has_thread_ = false;
-  bool has_started_ = false;
+  std::array<char, 512> failure_ MILLPOND_GUARDED_BY(mutex_){};
+  bool has_failed_ MILLPOND_GUARDED_BY(mutex_) = false;
+  bool has_thread_ MILLPOND_GUARDED_BY(mutex_) = false;
+  bool has_started_ MILLPOND_GUARDED_BY(mutex_) = false;
 };
 
 constinit std::atomic<Recorder*> the_recorder{nullptr};

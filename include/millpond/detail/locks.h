@@ -32,6 +32,8 @@ namespace millpond::detail {
 /// The order of all locks: a thread may wait only for one that comes after all that it holds. The
 /// one exception is that the holder of a pool's mutex may take several of its stream caches.
 enum class LockRank : uint8_t {
+  /// Python holds it through the resize of a buffer.
+  kPythonResize,
   kTorchWaitingRoom,
   kTorchCaptures,
   kTorchPools,
@@ -48,6 +50,8 @@ enum class LockRank : uint8_t {
 
   // Spin locks. No driver call is made under one.
   kStreamCache,
+  /// The C interface sets the log handler under it.
+  kLogListener,
   kLastSpinLock,
 };
 

@@ -41,7 +41,7 @@ struct CpuDevice {
 constinit Lazy<CpuDevice> device;
 
 void before_fork() {
-  device.mutex().lock();
+  device.lock_for_fork();
   if (CpuDevice* started = device.peek()) {
     started->pool.lock_all();
   }
@@ -51,7 +51,7 @@ void after_fork() {
   if (CpuDevice* started = device.peek()) {
     started->pool.unlock_all();
   }
-  device.mutex().unlock();
+  device.unlock_after_fork();
 }
 
 [[gnu::constructor]] void survive_fork() { pthread_atfork(before_fork, after_fork, after_fork); }

@@ -5,9 +5,9 @@
 
 #include <array>
 #include <cstdio>
-#include <mutex>
 
 #include "core/failure.h"
+#include "core/locks.h"
 
 namespace millpond::cuda {
 namespace {
@@ -17,7 +17,8 @@ using backend::Health;
 enum class Stage : uint8_t { kClosed, kOpening, kOpen, kAbsent };
 
 constinit std::atomic<Stage> stage{Stage::kClosed};
-constinit std::mutex opening;
+/// Held to leave kOpening. What its holder writes is read with no lock once `stage` has moved on.
+constinit Mutex opening{LockRank::kLastMutex};
 constinit Driver table;
 // Why the driver is absent; written before `stage` says so.
 constinit std::array<char, 512> absence{};
@@ -58,7 +59,7 @@ Error resolve(PFN_cuGetProcAddress_v12000 lookup, const char* symbol, int versio
   return Error::Ok;
 }
 
-Error resolve_all() {
+Error resolve_all() MILLPOND_REQUIRES(opening) {
   void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
     // NOLINTNEXTLINE(concurrency-mt-unsafe): per thread in glibc and musl.
@@ -86,7 +87,7 @@ Error resolve_all() {
   });
 }
 
-Error start() {
+Error start() MILLPOND_REQUIRES(opening) {
   MILLPOND_TRY(resolve_all());
   CUresult result = table.init(0);
   if (result == CUDA_SUCCESS) {
@@ -110,7 +111,7 @@ Result<const Driver*> open_once() noexcept {
     // Said before the lock is taken, so that a child never waits for its parent's thread.
     Stage closed = Stage::kClosed;
     stage.compare_exchange_strong(closed, Stage::kOpening);
-    const std::lock_guard guard(opening);
+    const Locked locked(opening);
     if (stage.load(std::memory_order_relaxed) == Stage::kOpening) {
       const bool opened = start() == Error::Ok;
       if (!opened) {

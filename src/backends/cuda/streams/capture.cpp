@@ -77,8 +77,10 @@ Error GraphWatch::start(CUstream stream) {
   const Result<CaptureInfo> info =
       on_stream(context_, stream, [&] { return capture_info(stream); });
   MILLPOND_TRY(info.error());
+  const Locked locked(mutex_);
+  CUstream* made = &witness_;
   MILLPOND_TRY(call_safely(context_, "cuStreamCreate", [&](const Driver& cu) {
-    return cu.stream_create(&witness_, CU_STREAM_NON_BLOCKING);
+    return cu.stream_create(made, CU_STREAM_NON_BLOCKING);
   }));
   MILLPOND_TRY(order_streams(context_, stream, witness_));
   // Left unjoined, it could fail the caller's capture, so a passing fault gets a second try.
@@ -90,7 +92,7 @@ Error GraphWatch::start(CUstream stream) {
 }
 
 bool GraphWatch::is_under_way() {
-  const std::lock_guard guard(mutex_);
+  const Locked locked(mutex_);
   if (witness_ == nullptr) {
     return false;
   }
@@ -98,8 +100,9 @@ bool GraphWatch::is_under_way() {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_ACTIVE;
   if (driver().stream_is_capturing(witness_, &status) == CUDA_SUCCESS &&
       status == CU_STREAM_CAPTURE_STATUS_NONE &&
-      call_safely(context_, "cuStreamDestroy",
-                  [&](const Driver& cu) { return cu.stream_destroy(witness_); }) == Error::Ok) {
+      call_safely(context_, "cuStreamDestroy", [witness = witness_](const Driver& cu) {
+        return cu.stream_destroy(witness);
+      }) == Error::Ok) {
     witness_ = nullptr;
   }
   return witness_ != nullptr;

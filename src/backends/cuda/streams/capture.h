@@ -2,10 +2,10 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 
 #include "backend/fences.h"
 #include "backends/cuda/driver.h"
+#include "core/locks.h"
 
 namespace millpond::cuda {
 
@@ -44,8 +44,8 @@ class GraphWatch final : public backend::CaptureWatch {
   Error attach_user_object(CUgraph graph);
 
   CUcontext context_;
-  std::mutex mutex_;
-  CUstream witness_ = nullptr;
+  Mutex mutex_{LockRank::kLastMutex};
+  CUstream witness_ MILLPOND_GUARDED_BY(mutex_) = nullptr;
   Flag gone_ = std::make_shared<std::atomic<bool>>(false);
 };
 

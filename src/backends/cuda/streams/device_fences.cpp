@@ -118,24 +118,23 @@ Error DeviceFences::record(EventHandle event, CUstream stream, Domain domain) {
   });
 }
 
-// The announcements' mutex is held.
 template <typename Body>
 Error DeviceFences::unless_capturing(Body body) {
-  const std::lock_guard guard(mutex_);
+  const Locked locked(mutex_);
   return finds_capture()
              ? fail(Error::InvalidState, "a device-wide fence is not possible during capture")
              : body();
 }
 
 Error DeviceFences::cover_peer(backend::Fences& peer) {
-  const std::lock_guard guard(backend::announcements.mutex);
+  const Locked locked(backend::announcements.mutex);
   peers_.insert(&static_cast<DeviceFences&>(peer));
   return Error::Ok;
 }
 
 Error DeviceFences::cover(const Context& created) {
-  const std::lock_guard all(backend::announcements.mutex);
-  const std::lock_guard guard(mutex_);
+  const Locked all(backend::announcements.mutex);
+  const Locked locked(mutex_);
   if (finds_capture() || legacy_stream_shows_capture()) {
     return fail(Error::InvalidState,
                 "cannot wait for a context from cuCtxCreate during capture; free on a stream");
@@ -150,7 +149,7 @@ Error DeviceFences::cover_calling_context() {
 }
 
 Error DeviceFences::record_device(EventHandle event) {
-  const std::lock_guard guard(backend::announcements.mutex);
+  const Locked locked(backend::announcements.mutex);
   for (DeviceFences* peer : peers_) {
     MILLPOND_TRY(peer->unless_capturing([&] { return relay_.follow(peer->context_); }));
   }
@@ -200,7 +199,7 @@ Result<uint64_t> DeviceFences::capture_id(CUstream stream) {
 
 Result<std::shared_ptr<backend::CaptureWatch>> DeviceFences::watch_capture(CUstream stream) {
   // Listed before it starts, so that its stream is destroyed in time even if the start fails.
-  const std::lock_guard guard(mutex_);
+  const Locked locked(mutex_);
   forget_ended_captures();
   watches_.push_back(std::make_shared<GraphWatch>(context_));
   MILLPOND_TRY(watches_.back()->start(stream));
@@ -222,16 +221,16 @@ Result<bool> DeviceFences::advance(CUstream stream, backend::CapturePosition& po
 }
 
 void DeviceFences::announce_captures(int change) {
-  const std::lock_guard guard(mutex_);
+  const Locked locked(mutex_);
   announced_ += change;
 }
 
 bool DeviceFences::knows_of_capture() {
   const auto finds_one = [](DeviceFences* device) {
-    const std::lock_guard guard(device->mutex_);
+    const Locked locked(device->mutex_);
     return device->finds_capture();
   };
-  const std::lock_guard guard(backend::announcements.mutex);
+  const Locked locked(backend::announcements.mutex);
   return finds_one(this) || std::any_of(peers_.begin(), peers_.end(), finds_one);
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <mutex>
 #include <set>
 #include <vector>
 
@@ -51,10 +50,10 @@ class DeviceFences final : public backend::Fences {
   bool knows_of_capture() override;
 
  private:
-  void forget_ended_captures();
-  bool finds_capture();
+  void forget_ended_captures() MILLPOND_REQUIRES(mutex_);
+  bool finds_capture() MILLPOND_REQUIRES(mutex_);
   template <typename Body>
-  Error unless_capturing(Body body);
+  Error unless_capturing(Body body) MILLPOND_REQUIRES(backend::announcements.mutex);
   Error cover(const Context& created);
   Error ask_driver(CUstream stream, backend::StreamState& state) const;
   Error inspect_default(CUstream stream, backend::StreamState& state) const;
@@ -64,12 +63,11 @@ class DeviceFences final : public backend::Fences {
   /// Its address is the domain of the streams of created contexts.
   Relay relay_;
   /// Held from the check for captures to the device-wide fence.
-  alignas(64) std::mutex mutex_;
+  alignas(64) Mutex mutex_{LockRank::kFences};
   std::atomic<int> announced_{0};
   /// The captures not yet seen to end.
-  std::vector<std::shared_ptr<GraphWatch>> watches_;
-  /// Guarded by the announcements' mutex.
-  std::set<DeviceFences*> peers_;
+  std::vector<std::shared_ptr<GraphWatch>> watches_ MILLPOND_GUARDED_BY(mutex_);
+  std::set<DeviceFences*> peers_ MILLPOND_GUARDED_BY(backend::announcements.mutex);
 };
 
 }  // namespace millpond::cuda

@@ -2,14 +2,23 @@
 
 namespace millpond::cuda {
 
+// Threads that race each make one, and the losers destroy theirs. So it needs no lock, and a caller
+// may hold any.
 Result<CUstream> Relay::stream() {
-  const std::lock_guard guard(mutex_);
-  if (stream_ == nullptr) {
-    MILLPOND_TRY(call_safely(primary_, "cuStreamCreate", [&](const Driver& cu) {
-      return cu.stream_create(&stream_, CU_STREAM_NON_BLOCKING);
-    }));
+  CUstream known = stream_.load();
+  if (known != nullptr) {
+    return known;
   }
-  return stream_;
+  CUstream made = nullptr;
+  MILLPOND_TRY(call_safely(primary_, "cuStreamCreate", [&](const Driver& cu) {
+    return cu.stream_create(&made, CU_STREAM_NON_BLOCKING);
+  }));
+  if (stream_.compare_exchange_strong(known, made)) {
+    return made;
+  }
+  MILLPOND_TRY(call_safely(primary_, "cuStreamDestroy",
+                           [&](const Driver& cu) { return cu.stream_destroy(made); }));
+  return known;
 }
 
 Error Relay::record(CUevent event, CUstream stream) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <mutex>
+#include <atomic>
 
 #include "backends/cuda/contexts.h"
 
@@ -23,8 +23,7 @@ class Relay {
   Result<CUstream> stream();
 
   CUcontext primary_;
-  std::mutex mutex_;
-  CUstream stream_ = nullptr;
+  std::atomic<CUstream> stream_{nullptr};
 };
 
 }  // namespace millpond::cuda
