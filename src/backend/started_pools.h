@@ -2,6 +2,7 @@
 
 #include <millpond/device.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 
@@ -21,14 +22,10 @@ class StartedPools {
   /// Null for any device that has not been added, whether or not it exists. An index of -1 finds a
   /// pool only where it could mean no other.
   [[nodiscard]] pool::DevicePool* find(Device device) const {
-    const auto type = static_cast<uint8_t>(device.type());
     const auto slot = static_cast<uint32_t>(device.index()) + 1;
-    return type < kNumDeviceTypes && slot <= kMaxDevices
-               ? types_[type].pools[slot].load(std::memory_order_acquire)
-               : nullptr;
+    return slot <= kMaxDevices ? of(device.type()).pools[slot].load(std::memory_order_acquire)
+                               : nullptr;
   }
-
-  // In the rest, the type is a real one.
 
   /// Bit `i` stands for device `i`, and is set just before `find` gives its pool.
   [[nodiscard]] uint64_t indices(DeviceType type) const { return of(type).indices.load(); }
@@ -68,10 +65,11 @@ class StartedPools {
   };
 
   [[nodiscard]] const OfType& of(DeviceType type) const {
-    return types_[static_cast<uint8_t>(type)];
+    return types_[std::min<size_t>(static_cast<uint8_t>(type), kNumDeviceTypes)];
   }
 
-  std::array<OfType, kNumDeviceTypes> types_{};
+  /// The last stays empty, and stands for every value that is no type.
+  std::array<OfType, kNumDeviceTypes + 1> types_{};
 };
 
 inline constinit StartedPools started_pools;

@@ -56,7 +56,7 @@ inline backend::StreamHandle thread_as_stream() {
   return static_cast<backend::StreamHandle>(__builtin_thread_pointer());
 }
 
-/// The pool of host memory that is pinned for every device of a real type. Starts it if need be.
+/// The pool of host memory that is pinned for every device of the type. Starts it if need be.
 inline Result<pool::DevicePool*> pinned_pool(DeviceType type) noexcept {
   if (pool::DevicePool* pool = started_pools.find_pinned(type)) [[likely]] {
     return pool;
