@@ -14,18 +14,6 @@ std::atomic<size_t>& pinned_cache_limit(DeviceType type) {
   return pinned_cache_limits[static_cast<uint8_t>(type)].bytes;
 }
 
-// The first of the type's started pools that passes `test`, or null.
-template <typename Test>
-pool::DevicePool* first_pool(DeviceType type, Test test) {
-  for (uint64_t left = started_pools.indices(type); left != 0; left &= left - 1) {
-    pool::DevicePool* pool = started_pools.find({type, std::countr_zero(left)});
-    if (pool != nullptr && test(pool)) {
-      return pool;
-    }
-  }
-  return nullptr;
-}
-
 }  // namespace
 
 Result<pool::DevicePool*> start_pool(Device device) noexcept {
@@ -38,20 +26,19 @@ Result<pool::DevicePool*> start_pinned_pool(DeviceType type) noexcept {
 }
 
 Result<pool::DevicePool*> search_pools(Device device, const void* pointer) noexcept {
-  const auto has_it = [&](pool::DevicePool* pool) {
-    return !started_pools.has_several(device.type()) || pool->may_own(pointer);
-  };
-  pool::DevicePool* named = started_pools.find(device);
-  if (named != nullptr && has_it(named)) {
-    return named;
-  }
-  if (named == nullptr && device.index() != -1) {
+  if (device.index() != -1 && started_pools.find(device) == nullptr) {
     MILLPOND_TRY(with_backend(device.type(), [&](backend::Backend& found) {
       return found.resolve_index(device.index()).error();
     }));
   }
-  pool::DevicePool* owner = first_pool(device.type(), has_it);
-  return owner != nullptr ? owner : pool_of(device);
+  pool::DevicePool* owner = pool::pool_holding(pointer);
+  if (owner != nullptr && owner->device().type() == device.type() &&
+      owner->options().source == pool::Source::kDevice) {
+    return owner;
+  }
+  // Any pool will refuse the pointer, and starting another for that would cost its device memory.
+  const uint64_t started = started_pools.indices(device.type());
+  return pool_of(started != 0 ? Device(device.type(), std::countr_zero(started)) : device);
 }
 
 Error free_pinned(DeviceType type, void* pointer) noexcept {
@@ -72,27 +59,16 @@ Error limit_pinned_cache(DeviceType type, size_t limit) noexcept {
 }
 
 Result<RangeOwner> check_copy_range(pool::DevicePool& own, Range range, bool writes) noexcept {
-  Result<RangeOwner> owner = RangeOwner::kNoPool;
-  // True once there is an answer.
-  const auto ask = [&](pool::DevicePool* pool, RangeOwner if_found) {
-    const Result<bool> found = pool != nullptr ? pool->check_range(range, writes) : false;
-    if (found.ok() && !*found) {
-      return false;
-    }
-    owner = found.ok() ? Result<RangeOwner>(if_found) : found.error();
-    return true;
-  };
-  const auto ask_other = [&](pool::DevicePool* pool, RangeOwner if_found) {
-    return pool != &own && ask(pool, if_found);
-  };
-  const DeviceType type = own.device().type();
-  if (!ask(&own, RangeOwner::kOwnDevice) &&
-      !ask(started_pools.find_pinned(type), RangeOwner::kPinnedPool) &&
-      !ask_other(started_pools.find(DeviceType::CPU), RangeOwner::kCpuPool)) {
-    first_pool(type,
-               [&](pool::DevicePool* pool) { return ask_other(pool, RangeOwner::kOtherDevice); });
+  const Result<pool::DevicePool*> found = pool::check_range(range, writes);
+  MILLPOND_TRY(found.error());
+  const pool::DevicePool* owner = *found;
+  if (owner == nullptr || owner == &own) {
+    return owner == nullptr ? RangeOwner::kNoPool : RangeOwner::kOwnDevice;
   }
-  return owner;
+  if (owner->options().source == pool::Source::kPinned) {
+    return RangeOwner::kPinnedPool;
+  }
+  return owner->device().is_cpu() ? RangeOwner::kCpuPool : RangeOwner::kOtherDevice;
 }
 
 }  // namespace millpond::backends

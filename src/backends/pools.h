@@ -70,9 +70,8 @@ Error limit_pinned_cache(DeviceType type, size_t limit) noexcept;
 
 enum class RangeOwner : uint8_t { kNoPool, kOwnDevice, kPinnedPool, kCpuPool, kOtherDevice };
 
-/// Finds the pool in which one end of a copy starts, among those that the device of `own` can
-/// reach. An error if the range runs past its block, or may not be touched that way now. Makes no
-/// driver call.
+/// Finds the pool in which one end of a copy starts, as seen from `own`. An error if the range runs
+/// past its block, or may not be touched that way now. Makes no driver call.
 Result<RangeOwner> check_copy_range(pool::DevicePool& own, Range range, bool writes) noexcept;
 
 }  // namespace millpond::backends

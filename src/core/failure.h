@@ -1,5 +1,6 @@
 #pragma once
 
+#include <millpond/detail/locks.h>
 #include <millpond/error.h>
 
 #include <new>
@@ -32,7 +33,7 @@ inline void report(Error error) noexcept {
 
 /// Runs `body`, which returns an Error or a Result, and turns a failed host allocation into one.
 template <typename Body>
-auto catch_host_exhaustion(Body&& body) noexcept -> decltype(body()) {
+MILLPOND_UNANALYSED auto catch_host_exhaustion(Body&& body) noexcept -> decltype(body()) {
   try {
     return std::forward<Body>(body)();
   } catch (const std::bad_alloc&) {

@@ -6,8 +6,6 @@
 
 #include <cstdint>
 
-#include "pool/tag_names.h"
-
 namespace millpond::pool {
 
 enum class DebugMode : uint8_t {
@@ -18,12 +16,19 @@ enum class DebugMode : uint8_t {
   kExact,
 };
 
+/// Whose memory a pool hands out.
+enum class Source : uint8_t {
+  kDevice,
+  /// Host memory, pinned for the device's type.
+  kPinned,
+  /// Another allocator's. The pool is in no trace and not in the address directory, as that
+  /// allocator may be Millpond itself.
+  kForeign,
+};
+
 struct Options {
   Device device;
-  /// The pool is of host memory pinned for the device's type, not of the device's own memory.
-  bool pinned = false;
-  /// Null for a device's main pool.
-  TagName tag = nullptr;
+  Source source = Source::kDevice;
   size_t limit = kNoLimit;
   bool virtual_memory = true;
   bool rdma = false;

@@ -11,13 +11,10 @@
 namespace millpond::pool {
 namespace {
 
-/// Each tag takes addresses on each device that it is used on.
-constexpr size_t kMostTags = 128;
 constexpr size_t kLongestName = 255;
 
 // Filled from the front with no lock, so that a fork can leave none held.
-constinit std::array<std::atomic<const std::string*>, kMostTags> names{};
-constinit thread_local TagName this_threads_tag = nullptr;
+constinit std::array<std::atomic<const Tag*>, kMostTags> tags{};
 
 Error check_name(const char* name) {
   const std::string_view text = name != nullptr ? std::string_view(name) : "";
@@ -34,31 +31,37 @@ Error check_name(const char* name) {
 
 constinit std::atomic<bool> detail::any_tag_was_set{false};
 
-TagName detail::thread_tag() noexcept { return this_threads_tag; }
+constinit thread_local size_t detail::thread_tag_number = 0;
 
-void set_current_tag(TagName name) noexcept {
-  this_threads_tag = name;
-  if (name != nullptr && !detail::any_tag_was_set.load(std::memory_order_relaxed)) {
+const Tag* current_tag() noexcept {
+  const size_t number = current_tag_number();
+  return number != 0 ? tags[number - 1].load() : nullptr;
+}
+
+void set_current_tag(const Tag* tag) noexcept {
+  detail::thread_tag_number = tag != nullptr ? tag->number : 0;
+  if (tag != nullptr && !detail::any_tag_was_set.load(std::memory_order_relaxed)) {
     detail::any_tag_was_set.store(true, std::memory_order_relaxed);
   }
 }
 
-Result<TagName> find_tag_name(const char* name, bool add) noexcept {
+Result<const Tag*> find_tag(const char* name, bool add) noexcept {
   MILLPOND_TRY(check_name(name));
-  return catch_host_exhaustion([&]() -> Result<TagName> {
-    for (auto& slot : names) {
-      const std::string* known = slot.load();
+  return catch_host_exhaustion([&]() -> Result<const Tag*> {
+    for (size_t index = 0; index < kMostTags; ++index) {
+      std::atomic<const Tag*>& slot = tags[index];
+      const Tag* known = slot.load();
       if (known == nullptr && !add) {
         break;
       }
       if (known == nullptr) {
-        auto fresh = std::make_unique<const std::string>(name);
+        auto fresh = std::make_unique<const Tag>(Tag{name, index + 1});
         if (slot.compare_exchange_strong(known, fresh.get())) {
-          return fresh.release()->c_str();
+          return fresh.release();
         }
       }
-      if (*known == name) {
-        return known->c_str();
+      if (known->name == name) {
+        return known;
       }
     }
     return add ? fail(Error::InvalidArgument,

@@ -12,7 +12,7 @@ namespace millpond::pool {
 
 using namespace backend;
 
-/// Counts a cache's frees in batches, from 1. Epoch 0 is always complete.
+/// Counts a stream cache's frees in batches, from 1. Epoch 0 is always complete.
 using Epoch = uint64_t;
 
 /// Blocks outside slabs start and end on cells, so that one entry a cell can describe them.

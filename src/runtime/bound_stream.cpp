@@ -8,9 +8,10 @@
 namespace millpond {
 
 struct detail::Binding {
-  pool::DevicePool* pool = nullptr;
-  pool::Lane* lane = nullptr;
-  std::atomic<bool> capturing{false};
+  explicit Binding(pool::DevicePool& owner) : pool(&owner), stream(owner.make_binding()) {}
+
+  pool::DevicePool* pool;
+  pool::Binding stream;
 };
 
 namespace {
@@ -20,8 +21,8 @@ Error not_bound() { return fail(Error::InvalidState, "this BoundStream is empty 
 void announce(detail::Binding* binding, bool begins) {
   if (binding == nullptr) {
     report(not_bound());
-  } else if (binding->capturing.exchange(begins) != begins) {
-    binding->pool->announce_capture(*binding->lane, begins);
+  } else {
+    binding->stream.set_capturing(begins);
   }
 }
 
@@ -31,20 +32,13 @@ Result<BoundStream> BoundStream::bind(Device device, Stream stream) {
   return catch_host_exhaustion([&]() -> Result<BoundStream> {
     const Result<pool::DevicePool*> pool = runtime::built_in_pool(device);
     MILLPOND_TRY(pool.error());
-    auto binding = std::make_unique<detail::Binding>();
-    const Result<pool::Lane*> lane = (*pool)->bind(stream.handle());
-    MILLPOND_TRY(lane.error());
-    binding->pool = *pool;
-    binding->lane = *lane;
+    auto binding = std::make_unique<detail::Binding>(**pool);
+    MILLPOND_TRY((*pool)->bind(binding->stream, stream.handle()));
     return BoundStream(binding.release());
   });
 }
 
-BoundStream::~BoundStream() {
-  if (const std::unique_ptr<detail::Binding> binding{binding_}) {
-    binding->pool->unbind(*binding->lane, binding->capturing.load());
-  }
-}
+BoundStream::~BoundStream() { delete binding_; }
 
 BoundStream::BoundStream(BoundStream&& other) noexcept
     : binding_(std::exchange(other.binding_, nullptr)) {}
@@ -59,12 +53,12 @@ Result<void*> BoundStream::allocate(size_t nbytes, size_t alignment) {
   if (binding_ == nullptr) [[unlikely]] {
     return not_bound();
   }
-  return binding_->pool->allocate(nbytes, alignment, *binding_->lane);
+  return binding_->pool->allocate(nbytes, alignment, binding_->stream);
 }
 
 void BoundStream::deallocate(void* ptr) {
   if (binding_ != nullptr) [[likely]] {
-    report(binding_->pool->deallocate(ptr, *binding_->lane));
+    report(binding_->pool->deallocate(ptr, binding_->stream));
   } else if (ptr != nullptr) {
     report(not_bound());
   }

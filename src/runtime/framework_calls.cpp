@@ -6,7 +6,7 @@
 namespace millpond::detail {
 namespace {
 
-// No handle or address has these bits, so a framework's lane is never a plain stream's.
+// No handle or address has these bits, so a framework's cache is never a plain stream's.
 constexpr unsigned kFrameworkShift = 60;
 constexpr uintptr_t kLasting = uintptr_t{1} << 63;
 

@@ -15,13 +15,20 @@ auto with_fences(int index, Call call) -> decltype(call(std::declval<Fences&>())
   return catch_host_exhaustion([&] { return call((*pool)->fences()); });
 }
 
+// Throws std::bad_alloc.
+Result<std::shared_ptr<void>> make_event(Fences& fences, backend::Domain domain) {
+  const Result<backend::EventHandle> handle = fences.create_event(domain);
+  MILLPOND_TRY(handle.error());
+  return std::shared_ptr<void>(*handle, [&fences](void* event) { fences.destroy_event(event); });
+}
+
 }  // namespace
 
 Result<Fence> fence_stream(int index, Stream stream) noexcept {
   return with_fences(index, [&](Fences& fences) -> Result<Fence> {
     const Result<backend::Domain> domain = fences.domain_of(stream.handle());
     MILLPOND_TRY(domain.error());
-    const Result<pool::Event> event = pool::make_event(fences, *domain);
+    const Result<std::shared_ptr<void>> event = make_event(fences, *domain);
     MILLPOND_TRY(event.error());
     MILLPOND_TRY(fences.record(event->get(), stream.handle(), *domain));
     return Fence{index, *event};
@@ -30,7 +37,7 @@ Result<Fence> fence_stream(int index, Stream stream) noexcept {
 
 Result<Fence> fence_device(int index) noexcept {
   return with_fences(index, [&](Fences& fences) -> Result<Fence> {
-    const Result<pool::Event> event = pool::make_event(fences, nullptr);
+    const Result<std::shared_ptr<void>> event = make_event(fences, nullptr);
     MILLPOND_TRY(event.error());
     MILLPOND_TRY(fences.record_device(event->get()));
     return Fence{index, *event};

@@ -9,9 +9,8 @@ class OwnedRegion {
  public:
   OwnedRegion() = default;
   ~OwnedRegion() {
-    if (handle_.pool != nullptr) {
-      record(0);
-      report(handle_.pool->close_region(*handle_.region));
+    if (pool_ != nullptr) {
+      report(pool_->buffers().close(handle_));
     }
   }
   OwnedRegion(const OwnedRegion&) = delete;
@@ -20,37 +19,23 @@ class OwnedRegion {
   Error open(size_t capacity, Device device, bool tagged) {
     const Result<pool::DevicePool*> pool = built_in_pool(device);
     MILLPOND_TRY(pool.error());
-    const Result<pool::RegionHandle> handle = (*pool)->open_region(capacity, tagged);
+    const Result<pool::Buffers::Handle> handle = (*pool)->buffers().open(capacity, tagged);
     MILLPOND_TRY(handle.error());
+    pool_ = *pool;
     handle_ = *handle;
-    tag_ = tagged ? pool::current_tag() : nullptr;
     return Error::Ok;
   }
-  Error resize(size_t size) {
-    MILLPOND_TRY(handle_.pool->resize_region(*handle_.region, size));
-    record(size);
-    return Error::Ok;
-  }
+  Error resize(size_t size) { return pool_->buffers().resize(handle_, size); }
   Error share(size_t size, int& descriptor, bool writable) {
-    MILLPOND_TRY(handle_.pool->share_region(*handle_.region, size, descriptor, writable));
-    record(size);
-    return Error::Ok;
+    return pool_->buffers().share(handle_, size, descriptor, writable);
   }
 
-  [[nodiscard]] void* data() const { return to_pointer(handle_.region->range.start); }
-  [[nodiscard]] Device device() const { return handle_.pool->device(); }
+  [[nodiscard]] void* data() const { return handle_.data(); }
+  [[nodiscard]] Device device() const { return pool_->device(); }
 
  private:
-  // A trace has no resizing, so it gets a free and an allocation.
-  void record(size_t size) const {
-    if (trace::is_on()) {
-      handle_.pool->record(data(), 0, nullptr, tag_);
-      handle_.pool->record(size != 0 ? data() : nullptr, size, nullptr, tag_);
-    }
-  }
-
-  pool::RegionHandle handle_;
-  pool::TagName tag_ = nullptr;
+  pool::DevicePool* pool_ = nullptr;
+  pool::Buffers::Handle handle_;
 };
 
 }  // namespace millpond::runtime

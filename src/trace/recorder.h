@@ -9,7 +9,7 @@
 namespace millpond::trace {
 
 namespace detail {
-extern std::atomic<bool> is_on;
+[[gnu::visibility("hidden")]] extern std::atomic<bool> is_on;
 }
 
 inline bool is_on() noexcept { return detail::is_on.load(std::memory_order_relaxed); }

@@ -6,7 +6,6 @@ set(layers core backend formats trace plan pool copy backends runtime c_api)
 # The order of a layer's folders. The files directly in the layer come before them all.
 set(folders_of_pool blocks streams pages heap device)
 set(folders_of_plan heuristics exact)
-set(tolerated_in_pool/ pool/device/device_pool.h) # For its methods that are directly in pool/.
 # Besides the CUDA back end: the one file that has NVTX.
 set(may_know_cuda core/profiler_range.cpp)
 set(list_of_backends backends/list.inc)
@@ -96,7 +95,6 @@ foreach(file IN LISTS sources)
     continue()
   endif()
   read_includes(${ROOT}/src/${file})
-  list(REMOVE_ITEM own_includes "${tolerated_in_${own_layer}/${own_folder}}")
   foreach(name IN LISTS own_includes)
     check_include(${file} ${name})
   endforeach()

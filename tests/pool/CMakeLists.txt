@@ -1,4 +1,5 @@
-add_executable(pool_test bookkeeping_test.cpp free_list_test.cpp sharing_test.cpp workload_test.cpp)
+add_executable(pool_test address_directory_test.cpp bookkeeping_test.cpp free_list_test.cpp
+  private_arena_test.cpp sharing_test.cpp workload_test.cpp)
 target_link_libraries(pool_test PRIVATE
   millpond_formats millpond_internal test_support GTest::gtest_main)
 target_compile_definitions(pool_test PRIVATE TRACES="${PROJECT_SOURCE_DIR}/traces")

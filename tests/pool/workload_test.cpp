@@ -15,7 +15,8 @@ struct Replayer {
   Replayer(const formats::Trace& played, size_t limit, bool bound)
       : trace(played), pool({.limit = limit}, pages, &pages, fences), blocks(played.slot_count) {
     for (size_t stream = 0; bound && stream < trace.stream_count; ++stream) {
-      lanes.push_back(*pool.bind(handle(stream)));
+      EXPECT_OK(
+          pool.bind(*bindings.emplace_back(new Binding(pool.make_binding())), handle(stream)));
     }
   }
   static StreamHandle handle(size_t stream) {
@@ -32,7 +33,7 @@ struct Replayer {
         blocks[event.slot] = *block;
         return block.error();
       };
-      EXPECT_OK(lanes.empty() ? play(handle(event.stream)) : play(*lanes[event.stream]));
+      EXPECT_OK(bindings.empty() ? play(handle(event.stream)) : play(*bindings[event.stream]));
     }
     EXPECT_OK(pool.validate());
     return *pool.stats();
@@ -42,7 +43,7 @@ struct Replayer {
   PaperPages pages;
   PaperFences fences;
   DevicePool pool;
-  std::vector<Lane*> lanes;
+  std::vector<std::unique_ptr<Binding>> bindings;
   std::vector<void*> blocks;
 };
 

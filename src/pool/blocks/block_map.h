@@ -3,8 +3,9 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <vector>
+#include <list>
 
+#include "pool/blocks/zeroed_array.h"
 #include "pool/units.h"
 
 namespace millpond::pool {
@@ -76,11 +77,6 @@ class BlockMap {
   struct Edges {
     Slot before, first, last, after;
   };
-
-  BlockMap();
-  ~BlockMap();
-  BlockMap(const BlockMap&) = delete;
-  BlockMap& operator=(const BlockMap&) = delete;
 
   /// Makes room for the range and the cell on either side. Throws std::bad_alloc. One call at a
   /// time.
@@ -166,9 +162,9 @@ class BlockMap {
     return Slot(leaf(address).entries[cell(address)]);
   }
 
-  std::atomic<Leaf*>* root_;
+  ZeroedArray<std::atomic<Leaf*>, kLeaves> root_;
   std::atomic<bool> has_segments_{false};
-  std::vector<Leaf*> leaves_;
+  std::list<ZeroedArray<Leaf, 1>> leaves_;
 };
 
 }  // namespace millpond::pool

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/locks.h"
 #include "pool/blocks/block_map.h"
 #include "pool/units.h"
 
@@ -80,7 +81,7 @@ class FreeList {
   /// size, and perhaps some smaller. The visitor may shrink or
   /// remove the block that it is given; a block that shrinks may be visited again.
   template <typename Visitor>
-  void for_each(size_t min_size, Visitor visit) const {
+  void for_each(size_t min_size, Visitor visit) const MILLPOND_UNANALYSED {
     const unsigned first = min_size == 0 ? 0 : size_bin(min_size);
     for (unsigned bin = next_bin(first); bin != kBins; bin = next_bin(bin + 1)) {
       for (Index index = heads_[bin], next = kNone; index != kNone; index = next) {

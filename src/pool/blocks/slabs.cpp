@@ -1,6 +1,5 @@
 #include "pool/blocks/slabs.h"
 
-#include <mutex>
 #include <utility>
 
 #include "core/failure.h"
@@ -8,7 +7,7 @@
 namespace millpond::pool {
 
 Slab& SlabStore::take() {
-  const std::lock_guard guard(lock_);
+  const Locked guard(lock_);
   if (unused_ == nullptr) {
     for (Slab& slab : batches_.emplace_back()) {
       slab.next = std::exchange(unused_, &slab);
@@ -18,15 +17,14 @@ Slab& SlabStore::take() {
 }
 
 void SlabStore::put(Slab& slab) {
-  const std::lock_guard guard(lock_);
+  const Locked guard(lock_);
   slab.next = std::exchange(unused_, &slab);
 }
 
-void Slabs::reserve() {
-  if (spares_ == nullptr) {
-    spares_ = &store_.take();
-    spares_->next = nullptr;
-    spare_count_ = 1;
+void Slabs::reserve(size_t count) {
+  for (; spare_count_ < count; ++spare_count_) {
+    Slab& slab = store_.take();
+    slab.next = std::exchange(spares_, &slab);
   }
 }
 
@@ -44,6 +42,11 @@ Slab& Slabs::create(unsigned size_class, Range range, Epoch epoch) {
   slab.free_slots = slab.all_slots();
   slab.live_slots = 0;
   link(slab);
+  // It counts as the kept one until a slot is taken, so that no failure can lose it.
+  if (Slab*& kept = kept_empty_[size_class];
+      kept == nullptr || kept->free_slots != kept->all_slots()) {
+    kept = &slab;
+  }
   map_.fill(range, BlockEntry::of_slab(blocks_.cache(), &slab));
   return slab;
 }
@@ -57,9 +60,9 @@ void Slabs::forget(Slab& slab) {
   }
 }
 
-void Slabs::adopt(Slab& slab, Slabs& from) {
+void Slabs::adopt(Slab& slab, Slabs& from, Epoch epoch) {
   from.forget(slab);
-  slab.epoch = 0;
+  slab.epoch = epoch;
   if (slab.free_slots != 0) {
     link(slab);
   }
@@ -79,9 +82,10 @@ const FreeBlock& Slabs::dissolve(Slab& slab, Epoch completed) {
   return blocks_.insert(block, completed);
 }
 
-void Slabs::dissolve_empty(Address from, Epoch completed) {
+void Slabs::dissolve_empty(Address from, size_t kept_size, Epoch completed) {
   for (Slab* slab : kept_empty_) {
-    if (slab != nullptr && slab->start >= from && slab->free_slots == slab->all_slots()) {
+    if (slab != nullptr && slab->start >= from && slab->size > kept_size &&
+        slab->free_slots == slab->all_slots()) {
       blocks_.reserve();
       dissolve(*slab, completed);
     }

@@ -51,8 +51,8 @@ class SlabStore {
 
  private:
   SpinLock lock_{LockRank::kLastSpinLock};
-  Slab* unused_ = nullptr;
-  std::deque<std::array<Slab, 256>> batches_;
+  Slab* unused_ MILLPOND_GUARDED_BY(lock_) = nullptr;
+  std::deque<std::array<Slab, 256>> batches_ MILLPOND_GUARDED_BY(lock_);
 };
 
 /// One cache's slabs with a free slot, by size class. A full slab is found only through its
@@ -66,18 +66,21 @@ class Slabs {
 
   [[nodiscard]] Slab* first(unsigned size_class) const { return heads_[size_class]; }
 
+  /// Makes the lowest free slot live.
   Address take_slot(Slab& slab) {
     const auto index = static_cast<unsigned>(std::countr_zero(slab.free_slots));
     slab.live_slots |= uint64_t{1} << index;
-    slab.free_slots &= slab.free_slots - 1;
-    if (slab.free_slots == 0) {
-      unlink(slab);
-    }
+    keep_free(slab, slab.free_slots & (slab.free_slots - 1));
     return slab.start + size_t{index} * slab.slot_size;
+  }
+  /// Makes a free slot neither free nor live.
+  Address hold_slot(Slab& slab, uint64_t slot) {
+    keep_free(slab, slab.free_slots ^ slot);
+    return slab.start + static_cast<size_t>(std::countr_zero(slot)) * slab.slot_size;
   }
 
   /// Makes a slot that is not live free. One empty slab a class is kept, and another goes to the
-  /// heap: then the result is the block that it joined. Uses a reserved node of the free list.
+  /// free list: then the result is the block that it joined. Uses a reserved node of the free list.
   const FreeBlock* put_slot(Slab& slab, uint64_t slot, Epoch epoch, Epoch completed) {
     slab.epoch = std::max(slab.epoch, epoch);
     if (slab.free_slots == 0) {
@@ -94,20 +97,20 @@ class Slabs {
     return nullptr;
   }
 
-  /// Prepares for one `create`.
-  void reserve();
+  /// Prepares for `count` calls of `create`.
+  void reserve(size_t count = 1);
   Slab& create(unsigned size_class, Range range, Epoch epoch);
 
-  /// Takes over a slab, whose free slots must be idle, from another cache.
-  void adopt(Slab& slab, Slabs& from);
+  /// Takes over a slab from another cache. Its free slots are idle once `epoch` is complete.
+  void adopt(Slab& slab, Slabs& from, Epoch epoch);
 
-  /// Gives the empty slabs at or above `from` to the free list. Throws std::bad_alloc, between
-  /// slabs.
-  void dissolve_empty(Address from, Epoch completed);
+  /// Gives the empty slabs at or above `from`, and larger than `kept_size`, to the free list.
+  /// Throws std::bad_alloc, between slabs.
+  void dissolve_empty(Address from, size_t kept_size, Epoch completed);
 
   /// Visits each slab with a free slot. The visitor may hand that slab to another cache.
   template <typename Visitor>
-  void for_each(Visitor visit) const {
+  void for_each(Visitor visit) const MILLPOND_UNANALYSED {
     for (Slab* slab : heads_) {
       for (Slab* next = nullptr; slab != nullptr; slab = next) {
         next = slab->next;
@@ -132,6 +135,12 @@ class Slabs {
     (slab.previous != nullptr ? slab.previous->next : heads_[slab.size_class]) = slab.next;
     if (slab.next != nullptr) {
       slab.next->previous = slab.previous;
+    }
+  }
+  void keep_free(Slab& slab, uint64_t slots) {
+    slab.free_slots = slots;
+    if (slots == 0) {
+      unlink(slab);
     }
   }
   void forget(Slab& slab);

@@ -6,8 +6,7 @@
 
 namespace millpond::pool {
 
-/// Decides how much memory a framework's stream should hold, and whether others may take it. The
-/// pool's mutex guards it.
+/// Decides how much memory a framework's stream should hold, and whether others may take it.
 ///
 /// What such a stream has touched is lost to the others until the whole device catches up. So while
 /// the host runs ahead, a stream that spreads over more than it needs makes the others grow, and

@@ -154,7 +154,7 @@ Result<pool::DevicePool*> pinned_pool() noexcept {
   const Result<PinnedMemory*> memory = pinned.get([&]() -> Result<std::unique_ptr<PinnedMemory>> {
     Result<pool::Options> options = pool::options_from_environment(DeviceType::CUDA);
     MILLPOND_TRY(options.error());
-    options->pinned = true;
+    options->source = pool::Source::kPinned;
     options->limit = kNoLimit;
     return std::make_unique<PinnedMemory>(*options, (*device)->context);
   });

@@ -1,0 +1,100 @@
+#pragma once
+
+// How the PyTorch adapter keeps its private pools in the pool of the CUDA device `index`.
+//
+// A private arena keeps all memory that it has had until it is released, since a graph may use any
+// of it. A freed block is reused at once on the stream that made it, and on no other. All calls are
+// thread-safe, and legal during a capture that has been announced.
+
+#include <millpond/detail/export.h>
+#include <millpond/error.h>
+#include <millpond/result.h>
+#include <millpond/span.h>
+#include <millpond/stream.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <vector>
+
+namespace millpond::detail {
+
+struct PrivateArena;
+struct ArenaCheckpoint;
+
+/// A stream, told apart from others that have had its handle. The handle is only a name.
+struct ArenaStream {
+  CUstream_st* handle = nullptr;
+  /// 0 for one that is never destroyed. Otherwise CUDA's id, or in a capture the handle's
+  /// generation.
+  uint64_t id = 0;
+  bool captured = false;
+};
+
+/// Memory that is not Millpond's. Neither function throws, and no lock is held when it is called.
+struct ForeignSource {
+  /// Null if it refuses.
+  std::function<void*(size_t)> allocate;
+  /// Only when no work can be using the memory. False if it failed, and may be tried again.
+  std::function<bool(void*)> deallocate;
+};
+
+/// Its memory comes from `source`, outside the device's limit and statistics; or if that is empty,
+/// from the heap of the calling thread's tag. Does not block. The last owner releases it, and must
+/// first free its blocks, and see that `trim_arena` leaves nothing.
+MILLPOND_API Result<std::shared_ptr<PrivateArena>> make_arena(int index,
+                                                              ForeignSource source) noexcept;
+
+/// A request that needs more than the stream has in the arena may record a device-wide event,
+/// unless a capture is known. When memory is short the host waits.
+MILLPOND_API Result<void*> allocate_in(PrivateArena& arena, const ArenaStream& stream,
+                                       size_t nbytes, size_t alignment) noexcept;
+
+/// The same, but null unless the stream has room in the arena. Makes no driver call.
+MILLPOND_API void* reuse_in(PrivateArena& arena, const ArenaStream& stream, size_t nbytes,
+                            size_t alignment) noexcept;
+
+/// The caller has ordered every use before the later work of `stream`, on which the block was made.
+/// Does not block. A failure also goes to the log handler.
+MILLPOND_API Error deallocate_in(PrivateArena& arena, CUstream_st* stream, void* ptr) noexcept;
+
+/// Says that no graph is left. Its free memory, and each live block when that is freed, goes back
+/// after all work that the device has by then. A later allocation starts afresh. Does not block.
+MILLPOND_API Error release_arena(PrivateArena& arena) noexcept;
+
+/// Gives a foreign source the segments that releases have left empty, and returns the bytes that
+/// the arena still has from one. Waits for the device, and gives back nothing during a known
+/// capture.
+MILLPOND_API Result<size_t> trim_arena(PrivateArena& arena) noexcept;
+/// The same figure. Does not block.
+MILLPOND_API size_t foreign_bytes(PrivateArena& arena) noexcept;
+
+/// Where these live blocks are. The checkpoint must not be used after the arena is gone. Makes no
+/// driver call.
+MILLPOND_API Result<std::shared_ptr<ArenaCheckpoint>> checkpoint_arena(
+    PrivateArena& arena, Span<void* const> blocks) noexcept;
+
+/// Allocates them again at the same addresses: all, or none if any of their bytes is in use or the
+/// arena has been released since. Makes no driver call.
+MILLPOND_API Error rewind_arena(PrivateArena& arena, const ArenaCheckpoint& checkpoint) noexcept;
+
+/// A stretch of addresses that an arena holds. A foreign source's are the segments that it gave.
+struct ArenaSegment {
+  struct Block {
+    void* start;
+    size_t size;
+  };
+
+  void* start = nullptr;
+  size_t size = 0;
+  CUstream_st* stream = nullptr;
+  bool is_small = false;
+  /// Those that are not free, in order.
+  std::vector<Block> blocks;
+};
+
+/// In order. Makes no driver call.
+MILLPOND_API Result<std::vector<ArenaSegment>> describe_arena(PrivateArena& arena) noexcept;
+
+}  // namespace millpond::detail

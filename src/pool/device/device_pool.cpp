@@ -1,0 +1,328 @@
+#include "pool/device/device_pool.h"
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+#include "core/profiler_range.h"
+
+namespace millpond::pool {
+
+DevicePool::DevicePool(const Options& options, Pages& pages, VirtualPages* virtual_pages,
+                       Fences& fences, HostBackup* backup)
+    : fences_(fences),
+      health_(fences.health()),
+      virtual_pages_(virtual_pages),
+      options_(options),
+      tracer_(options),
+      mutex_(options.source == Source::kPinned ? LockRank::kPinnedPool : LockRank::kDevicePool,
+             fences),
+      budget_(options.limit),
+      heaps_(*this, options_, mutex_, budget_, pages, virtual_pages, fences, backup),
+      ladder_(options_, mutex_, budget_, pages, fences, heaps_),
+      buffers_(mutex_, budget_, fences, heaps_, ladder_, tracer_) {}
+
+void DevicePool::record_free(void* pointer, StreamHandle stream) const noexcept {
+  tracer_.record(pointer, 0, stream, nullptr);
+}
+
+Result<void*> DevicePool::take(size_t size, size_t alignment) noexcept {
+  size_t rounded = size;
+  Heap* hit = route_hit(rounded, alignment).heap;
+  if (const Address address = hit != nullptr ? hit->reuse(rounded) : 0; address != 0) [[likely]] {
+    return to_pointer(address);
+  }
+  return ladder_.allocate(
+      size, alignment, [] { return true; },
+      [=](Heap& heap, size_t bytes) { return heap.serve(bytes, alignment); });
+}
+
+Result<void*> DevicePool::take_slowly(size_t size, size_t alignment, StreamHandle stream) noexcept {
+  return ladder_.allocate(
+      size, alignment, [] { return false; },
+      [=](Heap& heap, size_t bytes) { return heap.serve(bytes, alignment, stream); });
+}
+
+Result<void*> DevicePool::take_slowly(size_t size, size_t alignment, Binding& binding) noexcept {
+  const auto serve = [&](Heap& heap, size_t bytes) -> Result<Address> {
+    MILLPOND_TRY(binding.extend_to(heap));
+    Result<Address> block = Address{0};
+    MILLPOND_TRY(binding.in_its_context([&] {
+      block = heap.serve(bytes, alignment, binding.stream());
+      return block.error();
+    }));
+    return block;
+  };
+  return ladder_.allocate(
+      size, alignment, [] { return false; }, std::ref(serve));
+}
+
+Error DevicePool::put_slowly(Heap& heap, Address address, Binding& binding) noexcept {
+  // Without its cache in this heap, the stream is only a raw one there.
+  (void)binding.extend_to(heap);
+  bool entered = false;
+  const auto free = [&] {
+    entered = true;
+    return heap.frees().free(address, binding.stream());
+  };
+  // The caller cannot act on a failed free, so a passing fault gets a second try.
+  const Error error = binding.in_its_context(free);
+  return entered ? error : binding.in_its_context(free);
+}
+
+Address DevicePool::try_reuse(size_t size, size_t alignment,
+                              const FrameworkStream& stream) noexcept {
+  Heap* heap = route_hit(size, alignment).heap;
+  return heap != nullptr ? heap->reuse(size, stream.key, stream.id) : 0;
+}
+
+void* DevicePool::reuse(size_t size, size_t alignment, const FrameworkStream& stream) noexcept {
+  void* block = to_pointer(try_reuse(size, alignment, stream));
+  if (trace::is_on()) [[unlikely]] {
+    tracer_.record(block, size, stream.handle, current_tag());
+  }
+  return block;
+}
+
+Result<void*> DevicePool::take(size_t size, size_t alignment,
+                               const FrameworkStream& stream) noexcept {
+  if (const Address address = try_reuse(size, alignment, stream); address != 0) [[likely]] {
+    return to_pointer(address);
+  }
+  return ladder_.allocate(
+      size, alignment, [&] { return !stream.capturing && !*fences_.is_capturing(stream.handle); },
+      [&](Heap& heap, size_t bytes) { return heap.serve(bytes, alignment, stream); });
+}
+
+Error DevicePool::fence_frees() noexcept {
+  return mutex_.run([&](DeviceLock&) DEVICE_LOCKED {
+    for (Heap* heap : heaps_.all()) {
+      heap->waits().fence_device(StreamCaches::Scope::kAll);
+    }
+    return Error::Ok;
+  });
+}
+
+Result<std::shared_ptr<Arena>> DevicePool::open_arena() noexcept {
+  return mutex_.run([&](DeviceLock&)
+                        DEVICE_LOCKED { return Result(heaps_.main().arenas().open()); });
+}
+
+Error DevicePool::attach(const std::shared_ptr<Arena>& arena, StreamHandle stream) noexcept {
+  return mutex_.run([&](DeviceLock&) DEVICE_LOCKED {
+    StreamState seen;
+    MILLPOND_TRY(fences_.inspect(stream, seen));
+    if (!seen.capturing || seen.capture_invalidated) {
+      return fail(Error::InvalidState, "an arena attaches only to a stream that is capturing");
+    }
+    heaps_.main().collector().tidy();
+    return heaps_.main().arenas().attach(arena, stream);
+  });
+}
+
+void DevicePool::close_arena(Arena& arena) noexcept {
+  (void)mutex_.run([&](DeviceLock&) DEVICE_LOCKED {
+    arena.set_open(false);
+    return Error::Ok;
+  });
+}
+
+Error DevicePool::sleep(const Tag& tag, bool keep) noexcept {
+  const ProfilerRange profiled("sleep");
+  return mutex_.run([&](DeviceLock& lock) DEVICE_LOCKED {
+    const Result<Heap*> heap = heaps_.of_tag(tag);
+    return heap.ok() ? (*heap)->sleeper().sleep(keep, lock) : heap.error();
+  });
+}
+
+Error DevicePool::wake(const Tag& tag) noexcept {
+  const ProfilerRange profiled("wake");
+  const Result<size_t> missing = mutex_.run([&](DeviceLock& lock) DEVICE_LOCKED {
+    const Result<Heap*> heap = heaps_.of_tag(tag);
+    return heap.ok() ? (*heap)->sleeper().prepare_wake(lock) : heap.error();
+  });
+  MILLPOND_TRY(missing.error());
+  return ladder_.climb({*missing}, [&] {
+    return mutex_.run([&](DeviceLock& lock) DEVICE_LOCKED {
+      return heaps_.find(tag.number)->sleeper().try_wake(lock);
+    });
+  });
+}
+
+Result<PoolStats> DevicePool::tag_stats(const Tag& tag) noexcept {
+  return mutex_.run([&](DeviceLock& lock) DEVICE_LOCKED -> Result<PoolStats> {
+    const Result<Heap*> heap = heaps_.of_tag(tag);
+    MILLPOND_TRY(heap.error());
+    (*heap)->refresh(lock);
+    return (*heap)->measure();
+  });
+}
+
+Error DevicePool::enable_peer_access(DeviceIndex peer) noexcept {
+  return mutex_.run([&](DeviceLock& lock) DEVICE_LOCKED {
+    MILLPOND_TRY(heaps_.require_virtual_memory("peer access"));
+    const auto had_to_wait = [&](Heap* heap)
+                                 DEVICE_LOCKED { return heap->pages().wait_for_asides(lock); };
+    for (bool waited = true; waited;) {
+      const std::span<Heap* const> heaps = heaps_.all();
+      waited = std::any_of(heaps.begin(), heaps.end(), had_to_wait);
+    }
+    if (virtual_pages_->has_peer(peer)) {
+      return Error::Ok;
+    }
+    MILLPOND_TRY(virtual_pages_->set_peer(peer, true));
+    for (Heap* heap : heaps_.all()) {
+      if (const Error error = heap->pages().grant_access_again(); error != Error::Ok) {
+        (void)virtual_pages_->set_peer(peer, false);
+        return error;
+      }
+    }
+    return Error::Ok;
+  });
+}
+
+Error DevicePool::enable_rdma() noexcept {
+  return mutex_.run([&](DeviceLock& lock) DEVICE_LOCKED {
+    MILLPOND_TRY(heaps_.require_virtual_memory("RDMA"));
+    const PageTable& pages = heaps_.main().pages();
+    MILLPOND_TRY(!pages.pages_stay() && heaps_.live_bytes() == 0 ? trim_heaps(lock) : Error::Ok);
+    if (pages.pages_stay()) {
+      return Error::Ok;
+    }
+    const std::span<Heap* const> heaps = heaps_.all();
+    const auto is_awake = [](const Heap* heap) { return heap->sleep_state().is_awake(); };
+    if (budget_.taken() != 0 || !std::all_of(heaps.begin(), heaps.end(), is_awake)) {
+      return fail(Error::InvalidState,
+                  "RDMA must be enabled while the pool is empty, as its pages are made for it");
+    }
+    MILLPOND_TRY(virtual_pages_->enable_rdma());
+    for (Heap* heap : heaps) {
+      heap->pages().keep_in_place();
+    }
+    return Error::Ok;
+  });
+}
+
+Result<PoolStats> DevicePool::stats() noexcept {
+  return mutex_.run([&](DeviceLock& lock) DEVICE_LOCKED {
+    for (Heap* heap : heaps_.all()) {
+      heap->refresh(lock);
+    }
+    return Result(heaps_.measure());
+  });
+}
+
+size_t DevicePool::reserved_bytes() noexcept {
+  return *mutex_.run([&](DeviceLock&) DEVICE_LOCKED { return Result(budget_.taken()); });
+}
+
+Error DevicePool::reset_peaks() noexcept {
+  return mutex_.run([&](DeviceLock&) DEVICE_LOCKED {
+    heaps_.reset_peaks();
+    return Error::Ok;
+  });
+}
+
+Error DevicePool::trim_heaps(DeviceLock& lock) {
+  for (Heap* heap : heaps_.all()) {
+    MILLPOND_TRY(heap->shrinker().trim(lock));
+  }
+  return Error::Ok;
+}
+
+Error DevicePool::trim() noexcept {
+  return mutex_.run([&](DeviceLock& lock) DEVICE_LOCKED {
+    MILLPOND_TRY(trim_heaps(lock));
+    for (Heap* heap : heaps_.all()) {
+      heap->sleeper().release_host_memory(lock);
+    }
+    return Error::Ok;
+  });
+}
+
+Error DevicePool::set_limit(size_t limit) noexcept {
+  return mutex_.run([&](DeviceLock& lock) DEVICE_LOCKED {
+    Heap& main = heaps_.main();
+    if (budget_.taken() > limit) {
+      MILLPOND_TRY(trim_heaps(lock));
+    } else if (main.is_too_coarse_for(limit)) {
+      // Only whole pages move, so a tight limit needs fine ones.
+      main.collector().collect(nullptr, Collector::Effort::kThorough);
+      MILLPOND_TRY(main.shrinker().release_idle_pages(lock));
+    }
+    if (budget_.taken() > limit) {
+      return fail(Error::InvalidState,
+                  "cannot lower the limit to %s: %s stay reserved for %s that are live",
+                  SizeText(limit).c_str(), SizeText(budget_.taken()).c_str(),
+                  SizeText(heaps_.live_bytes()).c_str());
+    }
+    budget_.set_limit(limit);
+    return Error::Ok;
+  });
+}
+
+Error DevicePool::shrink_cache(size_t limit) noexcept {
+  return mutex_.run([&](DeviceLock& lock) DEVICE_LOCKED {
+    Heap& main = heaps_.main();
+    const auto cached = [&]()
+                            DEVICE_LOCKED { return excess(budget_.reserved(), main.live_bytes()); };
+    if (cached() <= limit || fences_.knows_of_capture() || !is_healthy()) {
+      return Error::Ok;
+    }
+    MILLPOND_TRY(main.shrinker().gather_everything(lock));
+    return main.shrinker().release_idle_pages(lock, excess(cached(), limit));
+  });
+}
+
+Error DevicePool::set_out_of_memory_handler(OutOfMemoryHandler handler, void* context) noexcept {
+  return mutex_.run([&](DeviceLock&) DEVICE_LOCKED {
+    ladder_.set_handler(handler, context);
+    return Error::Ok;
+  });
+}
+
+void DevicePool::report_leaks() noexcept {
+  if (options_.debug != DebugMode::kOff) {
+    (void)mutex_.run([&](DeviceLock&) DEVICE_LOCKED {
+      heaps_.main().report_leaks();
+      return Error::Ok;
+    });
+  }
+}
+
+Error DevicePool::validate() noexcept {
+  return mutex_.run([&](DeviceLock&) DEVICE_LOCKED {
+    size_t reserved = 0;
+    for (Heap* heap : heaps_.all()) {
+      MILLPOND_TRY(heap->validate());
+      reserved += heap->pages().reserved().bytes();
+    }
+    return reserved == budget_.taken() && reserved <= budget_.limit()
+               ? Error::Ok
+               : fail(Error::Internal, "the device's reserved figure is wrong, or past the limit");
+  });
+}
+
+// The mutex is held from the end of this to the end of the next.
+void DevicePool::lock_all() noexcept MILLPOND_UNANALYSED {
+  const auto is_in_transition = [](const Heap* heap)
+                                    DEVICE_LOCKED { return heap->is_in_transition(); };
+  for (mutex_.lock_for_fork();
+       std::any_of(heaps_.all().begin(), heaps_.all().end(), is_in_transition);
+       mutex_.lock_for_fork()) {
+    mutex_.unlock_after_fork();
+    std::this_thread::sleep_for(std::chrono::microseconds(100));
+  }
+  for (Heap* heap : heaps_.all()) {
+    heap->lock_for_fork();
+  }
+}
+
+void DevicePool::unlock_all() noexcept MILLPOND_UNANALYSED {
+  for (Heap* heap : heaps_.all()) {
+    heap->unlock_after_fork();
+  }
+  mutex_.unlock_after_fork();
+}
+
+}  // namespace millpond::pool

@@ -1,0 +1,146 @@
+#include "pool/device/room_ladder.h"
+
+#include <array>
+#include <bit>
+#include <cstdio>
+
+namespace millpond::pool {
+namespace {
+
+/// As a divisor of the peak of live bytes. Giving up pages costs the main heap its windows, so it
+/// does so in steps of this share.
+constexpr size_t kSlack = 32;
+
+thread_local bool in_handler = false;
+
+Error out_of_memory(const OutOfMemoryReport& report, bool pinned) {
+  std::array<char, 32> name{};
+  std::snprintf(name.data(), name.size(),
+                pinned                   ? "pinned host memory"
+                : report.device.is_cpu() ? "cpu"
+                                         : "cuda:%d",
+                report.device.index());
+  const PoolStats& stats = report.stats;
+  const bool limited = stats.limit_bytes != kNoLimit;
+  const char* advice = "free memory, or ask for less";
+  if (stats.graph_bytes >= report.requested_bytes) {
+    advice = "destroy graphs, or let them share a GraphArena";
+  } else if (stats.pending_bytes >= report.requested_bytes) {
+    advice = "pending memory cannot be reclaimed during a capture, so trim before one begins";
+  } else if (stats.cached_bytes >= report.requested_bytes) {
+    advice = "the cached memory lies between live blocks, so free some of those";
+  } else if (limited && report.device_free_bytes >= report.requested_bytes) {
+    advice = "free memory, or raise the limit";
+  }
+  return fail(Error::MemoryAllocationFailed,
+              "out of memory on %s: requested %s (%zu bytes); live %s, cached %s, pending %s, kept "
+              "for graphs %s, limit %s, free on the device %s; %s",
+              name.data(), SizeText(report.requested_bytes).c_str(), report.requested_bytes,
+              SizeText(stats.live_bytes).c_str(), SizeText(stats.cached_bytes).c_str(),
+              SizeText(stats.pending_bytes).c_str(), SizeText(stats.graph_bytes).c_str(),
+              limited ? SizeText(stats.limit_bytes).c_str() : "none",
+              SizeText(report.device_free_bytes).c_str(), advice);
+}
+
+}  // namespace
+
+void RoomLadder::release_idle_for(const Need& need, DeviceLock& lock) {
+  Heap& main = heaps_.main();
+  if (need.size > kMaxBlock || main.pages().pages_stay() ||
+      (need.blocks_of != nullptr && need.size <= need.blocks_of->unused_bytes())) {
+    return;
+  }
+  const size_t peak = std::max(heaps_.gauge().peak(), heaps_.gauge().live() + need.size);
+  const size_t surplus = excess(budget_.taken() + need.size, peak);
+  if (std::min(surplus, main.unused_bytes()) > std::max(peak / kSlack, kMinPool)) {
+    if (need.may_fence && need.may_fence()) {
+      main.waits().fence_device();
+    }
+    main.collector().tidy();
+    (void)main.shrinker().release_idle_pages(lock, std::min(surplus, need.size + peak / kSlack));
+  }
+}
+
+bool RoomLadder::trim_others(const Need& need, DeviceLock& lock) {
+  const size_t before = budget_.reserved();
+  if (need.size > kMaxBlock ||
+      heaps_.live_bytes() + need.size > std::min(budget_.limit(), before + pages_.headroom())) {
+    return false;
+  }
+  for (Heap* heap : heaps_.all()) {
+    if (heap == need.blocks_of || heap->pages().pages_stay()) {
+      (void)heap->shrinker().release_closed_regions();
+    } else if (!heap->sleeper().is_busy()) {
+      (void)heap->shrinker().trim(lock);
+    }
+  }
+  return budget_.reserved() < before;
+}
+
+// Leaves the breakdown as the thread's last failure, whatever the handler does.
+bool RoomLadder::handler_wants_retry(size_t size, uint32_t retries, DeviceLock& lock) {
+  const OutOfMemoryReport report{options_.device, size, pages_.free_bytes(), heaps_.measure(),
+                                 retries};
+  const bool pinned = options_.source == Source::kPinned;
+  (void)out_of_memory(report, pinned);
+  if (handler_ == nullptr || in_handler) {
+    return false;
+  }
+  in_handler = true;
+  const bool retry = lock.without(
+      [&, handler = handler_, context = handler_context_] { return handler(report, context); });
+  in_handler = false;
+  (void)out_of_memory(report, pinned);
+  return retry;
+}
+
+Error RoomLadder::climb(const Need& need, const std::function<Result<bool>()>& attempt) noexcept {
+  MILLPOND_TRY(fences_.require_health());
+  if (need.blocks_of != &heaps_.main()) {
+    MILLPOND_TRY(mutex_.run([&](DeviceLock& lock) DEVICE_LOCKED {
+      release_idle_for(need, lock);
+      return Error::Ok;
+    }));
+  }
+  bool others_were_trimmed = false;
+  for (uint32_t retries = 0;;) {
+    const Result<bool> done = attempt();
+    if (*done) {
+      return Error::Ok;
+    }
+    MILLPOND_TRY(fences_.require_health());
+    MILLPOND_TRY(done.error());
+    MILLPOND_TRY(mutex_.run([&](DeviceLock& lock) DEVICE_LOCKED {
+      others_were_trimmed = !others_were_trimmed && trim_others(need, lock);
+      return others_were_trimmed || handler_wants_retry(need.size, retries++, lock)
+                 ? fences_.require_health()
+                 : Error::MemoryAllocationFailed;
+    }));
+  }
+}
+
+Result<void*> RoomLadder::allocate(
+    size_t size, size_t alignment, const std::function<bool()>& may_fence,
+    const std::function<Result<Address>(Heap&, size_t)>& serve) noexcept {
+  if (!std::has_single_bit(alignment) || alignment > kMaxAlignment) {
+    return fail(Error::InvalidArgument, "alignment %zu is not a power of two up to 2 MiB",
+                alignment);
+  }
+  MILLPOND_TRY(fences_.require_health());
+  if (size == 0) {
+    return nullptr;
+  }
+  const Result<Heap*> heap = heaps_.for_this_thread();
+  MILLPOND_TRY(heap.error());
+  const bool exact = options_.debug != DebugMode::kOff || alignment > kCell;
+  Result<Address> block = Address{0};
+  const auto attempt = [&]() -> Result<bool> {
+    block = size <= kMaxBlock ? serve(**heap, exact ? size : round_up(size, alignment)) : block;
+    MILLPOND_TRY(block.error());
+    return *block != 0;
+  };
+  MILLPOND_TRY(climb({size, *heap, may_fence}, std::ref(attempt)));
+  return to_pointer(*block);
+}
+
+}  // namespace millpond::pool

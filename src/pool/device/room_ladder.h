@@ -1,0 +1,66 @@
+#pragma once
+
+#include <functional>
+
+#include "pool/device/heaps.h"
+
+namespace millpond::pool {
+
+/// The one order in which a device makes room for anything that grows: a heap's blocks, a buffer,
+/// or a tag that wakes.
+///
+/// 1. The main heap gives up idle pages, if the device would otherwise pass its peak of live bytes.
+/// 2. The other heaps are trimmed.
+/// 3. The out-of-memory handler is called, and may send the request back to step 2.
+///
+/// The request is tried after each step.
+class RoomLadder {
+ public:
+  struct Need {
+    size_t size = 0;
+    /// The heap whose blocks grow, which does its own best in each try; null for anything else.
+    Heap* blocks_of = nullptr;
+    /// Whether step 1 may record a device-wide event; asked only if it would. Empty for no.
+    std::function<bool()> may_fence;
+  };
+
+  RoomLadder(const Options& options, DeviceMutex& mutex, Budget& budget, Pages& pages,
+             Fences& fences, Heaps& heaps)
+      : options_(options),
+        mutex_(mutex),
+        budget_(budget),
+        pages_(pages),
+        fences_(fences),
+        heaps_(heaps) {}
+
+  /// `attempt` takes the locks that it needs, and gives false if there was no room.
+  Error climb(const Need& need,
+              const std::function<Result<bool>()>& attempt) noexcept DEVICE_UNLOCKED;
+
+  /// Checks a request for a block, and climbs with `serve(heap, size)`, which gives 0 for no room.
+  Result<void*> allocate(size_t size, size_t alignment, const std::function<bool()>& may_fence,
+                         const std::function<Result<Address>(Heap&, size_t)>& serve) noexcept
+      DEVICE_UNLOCKED;
+
+  void set_handler(OutOfMemoryHandler handler, void* context) DEVICE_LOCKED {
+    handler_ = handler;
+    handler_context_ = context;
+  }
+
+ private:
+  void release_idle_for(const Need& need, DeviceLock& lock) DEVICE_LOCKED;
+  /// Whether it gave anything back.
+  bool trim_others(const Need& need, DeviceLock& lock) DEVICE_LOCKED;
+  bool handler_wants_retry(size_t size, uint32_t retries, DeviceLock& lock) DEVICE_LOCKED;
+
+  const Options& options_;
+  DeviceMutex& mutex_;
+  Budget& budget_;
+  Pages& pages_;
+  Fences& fences_;
+  Heaps& heaps_;
+  OutOfMemoryHandler handler_ DEVICE_GUARDED = nullptr;
+  void* handler_context_ DEVICE_GUARDED = nullptr;
+};
+
+}  // namespace millpond::pool

@@ -1,0 +1,84 @@
+#include "pool/heap/shrinker.h"
+
+#include <algorithm>
+
+#include "core/profiler_range.h"
+
+namespace millpond::pool {
+
+Error Shrinker::gather_everything(DeviceLock& lock) {
+  arenas_.release_unused();
+  MILLPOND_TRY(waits_.wait_for_all_frees(lock));
+  collector_.collect(nullptr, Collector::Effort::kThorough);
+  return Error::Ok;
+}
+
+void Shrinker::mark_closed_regions() {
+  StreamCache& streamless = caches_.streamless();
+  const Locked guard(streamless);
+  regions_.disuse_closed(streamless.epochs().completed());
+}
+
+Error Shrinker::mark_idle_pages(DeviceLock& lock, size_t enough) {
+  MILLPOND_TRY(debug_.flush(lock));
+  // Freeing a plain allocation waits for the whole device, which a capture forbids.
+  if (!home_.is_virtual() && fences_.knows_of_capture()) {
+    return Error::Ok;
+  }
+  windows_.retire_all();
+  StreamCache& idle = caches_.idle();
+  const Locked guard(idle);
+  const FreeList& blocks = idle.blocks();
+  std::vector<std::pair<FreeList::Index, Range>> taken;
+  blocks.for_each(0, [&](FreeList::Index index) DEVICE_LOCKED {
+    if (Range pages = pages_.whole_pages_in(blocks[index]); !pages.empty() && enough != 0) {
+      pages = pages_.pages_around({pages.end - std::min(enough, pages.size()), pages.end});
+      enough = excess(enough, pages.size());
+      taken.emplace_back(index, pages);
+    }
+  });
+  idle.reserve(taken.size());
+  for (const auto& [index, pages] : taken) {
+    idle.cut(index, pages);
+    home_.disuse(pages);
+  }
+  idle.forget_top();
+  return Error::Ok;
+}
+
+Error Shrinker::release_unused(DeviceLock& lock) {
+  const ProfilerRange profiled("give back pages");
+  MILLPOND_TRY(regions_.release_unused());
+  MILLPOND_TRY(windows_.destroy_retired(&lock));
+  const Error error = home_.release_unused(fences_, lock);
+  caches_.note_heap_size(pages_.reserved(PageTable::Use::kBlocks));
+  return error;
+}
+
+Error Shrinker::release_idle_pages(DeviceLock& lock, size_t enough) {
+  MILLPOND_TRY(mark_idle_pages(lock, enough));
+  return release_unused(lock);
+}
+
+Error Shrinker::release_closed_regions() {
+  mark_closed_regions();
+  return regions_.release_unused();
+}
+
+Error Shrinker::mark_all_unused(DeviceLock& lock) {
+  MILLPOND_TRY(fences_.require_health());
+  MILLPOND_TRY(gather_everything(lock));
+  windows_.forget_history();
+  collector_.forget_shares();
+  mark_closed_regions();
+  return mark_idle_pages(lock, SIZE_MAX);
+}
+
+Error Shrinker::trim(DeviceLock& lock) {
+  MILLPOND_TRY(mark_all_unused(lock));
+  MILLPOND_TRY(release_unused(lock));
+  // Another thread may have been at some of the pages.
+  return pages_.wait_for_asides(lock) ? release_unused(lock) : Error::Ok;
+}
+
+}  // namespace millpond::pool

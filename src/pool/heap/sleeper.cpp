@@ -1,0 +1,105 @@
+#include "pool/heap/sleeper.h"
+
+#include <utility>
+
+namespace millpond::pool {
+
+/// Waits for any other sleep or wake of the heap, and keeps out the next for its scope.
+class Sleeper::Turn {
+ public:
+  Turn(std::atomic<bool>& is_busy, DeviceLock& lock) DEVICE_LOCKED : is_busy_(is_busy) {
+    while (is_busy_.exchange(true)) {
+      lock.without([&] { is_busy_.wait(true); });
+    }
+  }
+  ~Turn() {
+    is_busy_.store(false);
+    is_busy_.notify_all();
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+
+ private:
+  std::atomic<bool>& is_busy_;
+};
+
+void Sleeper::set_awake(bool is_awake) {
+  state_.set(is_awake ? Phase::kAwake : Phase::kAsleep);
+  caches_.set_counted_for_device(is_awake);
+  regions_.set_counted_for_device(is_awake);
+}
+
+void Sleeper::free_host_memory(DeviceLock& lock) {
+  if (const Range host = std::exchange(host_, {}); !host.empty()) {
+    lock.without([&] { backup_->deallocate(host); });
+  }
+}
+
+void Sleeper::release_host_memory(DeviceLock& lock) {
+  if (!is_busy() && !pages_.has_saved_pages()) {
+    free_host_memory(lock);
+  }
+}
+
+Error Sleeper::fall_asleep(bool keep, DeviceLock& lock) {
+  MILLPOND_TRY(waits_.wait_for_device("put a tag to sleep", lock));
+  MILLPOND_TRY(shrinker_.mark_all_unused(lock));
+  // The heap cannot grow now.
+  const size_t size = pages_.bytes_in_use();
+  if (!keep || size > host_.size()) {
+    free_host_memory(lock);
+  }
+  if (keep && size > host_.size()) {
+    const Result<Address> start = lock.without([&] { return backup_->allocate(size); });
+    MILLPOND_TRY(start.error());
+    host_ = {*start, *start + size};
+  }
+  return keep ? pages_.save(host_.start, *copies_, lock) : Error::Ok;
+}
+
+Error Sleeper::sleep(bool keep, DeviceLock& lock) {
+  const Turn turn(is_busy_, lock);
+  if (pages_.pages_stay()) {
+    return fail(Error::NotSupported, "pages that are set up for RDMA cannot sleep");
+  }
+  if (state_.is_awake()) {
+    state_.set(Phase::kFallingAsleep);
+    const Error error =
+        catch_host_exhaustion([&]() DEVICE_LOCKED { return fall_asleep(keep, lock); });
+    set_awake(error != Error::Ok);
+    MILLPOND_TRY(error);
+  } else if (pages_.reserved().bytes() == 0) {
+    return state_.require_awake();
+  }
+  MILLPOND_TRY(pages_.vacate(lock));
+  // Only addresses are left to give back, which the next trim can do as well.
+  (void)shrinker_.release_unused(lock);
+  return Error::Ok;
+}
+
+Result<size_t> Sleeper::prepare_wake(DeviceLock& lock) {
+  const Turn turn(is_busy_, lock);
+  MILLPOND_TRY(state_.require_asleep());
+  MILLPOND_TRY(shrinker_.trim(lock));
+  return pages_.missing_bytes();
+}
+
+Result<bool> Sleeper::try_wake(DeviceLock& lock) {
+  const Turn turn(is_busy_, lock);
+  MILLPOND_TRY(state_.require_asleep());
+  const Error error = pages_.missing_bytes() <= budget_.room() ? pages_.restore(*copies_, lock)
+                                                               : Error::MemoryAllocationFailed;
+  if (error != Error::Ok) {
+    return error == Error::MemoryAllocationFailed ? Result(false) : error;
+  }
+  set_awake(true);
+  if (std::exchange(peak_restarts_at_wake_, false)) {
+    gauge_.reset_peak();
+  }
+  if (!backup_->is_slow_to_allocate()) {
+    free_host_memory(lock);
+  }
+  return true;
+}
+
+}  // namespace millpond::pool

@@ -1,0 +1,474 @@
+#include "pool/pages/page_table.h"
+
+#include <algorithm>
+
+#include "core/containers.h"
+
+namespace millpond::pool {
+namespace {
+
+// Whatever happened, no copy may be left running on memory that is about to go.
+Error finish(CopyQueue& copies) { return copies.wait() == Error::Ok ? Error::Ok : copies.wait(); }
+
+}  // namespace
+
+/// Pins the table's pages for its scope. One that is pinned already is on its way out.
+class PageTable::Pins {
+ public:
+  Pins(PageTable& table, bool only_in_use) DEVICE_LOCKED {
+    for (auto entry = table.pages_.begin(); entry != table.pages_.end(); ++entry) {
+      if (entry->second.pins == 0 && (entry->second.in_use || !only_in_use)) {
+        entries_.push_back(entry);
+      }
+    }
+    for (const Entry entry : entries_) {
+      ++entry->second.pins;
+    }
+  }
+  ~Pins() DEVICE_LOCKED {
+    for (const Entry entry : entries_) {
+      --entry->second.pins;
+    }
+  }
+  Pins(const Pins&) = delete;
+  Pins& operator=(const Pins&) = delete;
+
+  [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
+
+ private:
+  std::vector<Entry> entries_;
+};
+
+void PageTable::count_in(Use use, size_t bytes, Budget::Claim& claim) {
+  claim.commit(bytes);
+  reserved_.add(bytes);
+  region_bytes_ += use == Use::kRegion ? bytes : 0;
+}
+
+void PageTable::count_out(Use use, size_t bytes) {
+  budget_.give_back(bytes);
+  reserved_.remove(bytes);
+  region_bytes_ -= use == Use::kRegion ? bytes : 0;
+}
+
+Result<Range> PageTable::reserve(size_t size, AddressKind kind) {
+  const Result<Address> start = call().reserve(size);
+  MILLPOND_TRY(start.error());
+  const Range range{*start, *start + size};
+  try {
+    address_directory.add(range, *owner_, kind);
+  } catch (const std::bad_alloc&) {
+    (void)call().unreserve(range);
+    throw;
+  }
+  return range;
+}
+
+// Out of the directory first, as the addresses may pass to another pool at once.
+Error PageTable::unreserve(Range range) {
+  const AddressKind kind = address_directory.find(range.start).kind;
+  address_directory.remove(range);
+  const Error error = call().unreserve(range);
+  if (error != Error::Ok) {
+    address_directory.add(range, *owner_, kind);
+  }
+  return error;
+}
+
+// The mutex is let go of if `lock` is given; the page is then pinned.
+Error PageTable::attach(Page& page, Address start, Budget::Claim& claim, DeviceLock* lock) {
+  PageMemory memory = page.memory;
+  const auto work = [&, home = Range{start, start + page.size}] {
+    return memory.attach(home, *virtual_source_, calls_);
+  };
+  const Error error = lock != nullptr ? lock->without(work) : work();
+  count_in(page.use, memory.exists() && !page.memory.exists() ? page.size : 0, claim);
+  page.memory = memory;
+  return error;
+}
+
+template <typename Work>
+Error PageTable::pinned_aside(Page& page, DeviceLock* lock, Work work) {
+  if (lock == nullptr) {
+    return work();
+  }
+  ++page.pins;
+  const Error error = aside(*lock, [&](Pages& /*source*/) { return work(); });
+  --page.pins;
+  return error;
+}
+
+// `run` makes the driver's calls, with the mutex or without. No page that is going gets a new
+// alias.
+template <typename Run>
+Error PageTable::detach(Page& page, Address start, Run run) {
+  PageMemory memory = page.memory;
+  size_t aliases = page.aliases.size();
+  const Error error = run([&, size = page.size, addresses = page.aliases.data()] {
+    for (; aliases != 0; --aliases) {
+      MILLPOND_TRY(call().unmap({addresses[aliases - 1], addresses[aliases - 1] + size}));
+    }
+    return memory.detach({start, start + size}, *virtual_source_, calls_);
+  });
+  count_out(page.use, page.memory.exists() && !memory.exists() ? page.size : 0);
+  page.aliases.resize(aliases);
+  page.memory = memory;
+  return error;
+}
+
+Error PageTable::vacate(Entry entry, DeviceLock& lock) {
+  return detach(entry->second, entry->first,
+                [&](auto work) DEVICE_LOCKED { return lock.without(work); });
+}
+
+Error PageTable::fill(Range range, Use use, const std::function<size_t(Address)>& size_at) {
+  Budget::Claim claim(budget_, range.size());
+  for (Address start = range.start; start < range.end;) {
+    Page& page = pages_[start];
+    page.size = std::min(size_at(start), range.end - start);
+    page.use = use;
+    page.in_use = true;
+    MILLPOND_TRY(attach(page, start, claim, nullptr));
+    start += page.size;
+  }
+  return grant_access(range);
+}
+
+Error PageTable::add(Range range, Use use, const std::function<size_t(Address)>& size_at) {
+  const Error error =
+      catch_host_exhaustion([&]() DEVICE_LOCKED { return fill(range, use, size_at); });
+  if (error != Error::Ok) {
+    disuse(range);
+    (void)release_unused(range);
+  }
+  return error;
+}
+
+Error PageTable::add_shared(Range range, int& descriptor, bool writable) {
+  const Entry entry = pages_.try_emplace(range.start).first;
+  Page& page = entry->second;
+  page.size = range.size();
+  page.use = Use::kRegion;
+  page.writable = writable;
+  if (!page.memory.exists()) {
+    Budget::Claim claim(budget_, page.size);
+    MILLPOND_TRY(call().map_shared(range, descriptor));
+    page.memory = PageMemory::shared();
+    count_in(page.use, page.size, claim);
+  }
+  MILLPOND_TRY(grant_access(entry));
+  page.in_use = true;
+  return Error::Ok;
+}
+
+Result<Address> PageTable::allocate_plain(size_t size, AddressKind kind, DeviceLock& lock) {
+  Budget::Claim claim(budget_, size);
+  calls_.fetch_add(1, std::memory_order_relaxed);
+  const Result<Address> start = aside(lock, [&](Pages& source) -> Result<Address> {
+    const Result<Address> made = source.allocate_segment(size);
+    try {
+      if (made.ok() && owner_ != nullptr) {
+        address_directory.add({*made, *made + size}, *owner_, kind);
+      }
+    } catch (const std::bad_alloc&) {
+      (void)source.free_segment({*made, *made + size});
+      throw;
+    }
+    return made;
+  });
+  count_in(Use::kBlocks, start.ok() ? size : 0, claim);
+  return start;
+}
+
+Error PageTable::free_plain(Range range, AddressKind kind, DeviceLock& lock) {
+  calls_.fetch_add(1, std::memory_order_relaxed);
+  MILLPOND_TRY(aside(lock, [&](Pages& source) {
+    if (owner_ != nullptr) {
+      address_directory.remove(range);
+    }
+    const Error error = source.free_segment(range);
+    if (error != Error::Ok && owner_ != nullptr) {
+      address_directory.add(range, *owner_, kind);
+    }
+    return error;
+  }));
+  count_out(Use::kBlocks, range.size());
+  return Error::Ok;
+}
+
+bool PageTable::wait_for_asides(DeviceLock& lock) {
+  const uint32_t begun = asides_begun_;
+  // A foreign source may run any code, which may be waiting for this thread.
+  if (!has_asides() || owner_ == nullptr) {
+    return false;
+  }
+  lock.without([&] {
+    for (uint32_t ended = 0; static_cast<int32_t>(begun - (ended = asides_ended_.load())) > 0;) {
+      asides_ended_.wait(ended);
+    }
+  });
+  return true;
+}
+
+Result<Range> PageTable::add_segment(size_t size, DeviceLock& lock) {
+  // The entry is made first, so that nothing can fail between the allocation and its entry.
+  std::map<Address, Page> holder{{0, {}}};
+  auto node = holder.extract(0);
+  const Result<Address> start = allocate_plain(size, AddressKind::kHome, lock);
+  MILLPOND_TRY(start.error());
+  const Range usable{round_up(*start, kCell), round_down(*start + size, kCell)};
+  node.key() = usable.start;
+  node.mapped() = {.size = usable.size(), .in_use = true, .allocation = {*start, *start + size}};
+  pages_.insert(std::move(node));
+  return usable;
+}
+
+void PageTable::disuse(Range range) {
+  for (auto entry = pages_.lower_bound(range.start);
+       entry != pages_.end() && entry->first < range.end; ++entry) {
+    entry->second.in_use = false;
+  }
+}
+
+Error PageTable::release_unused(Range range, DeviceLock* lock) {
+  for (auto entry = pages_.lower_bound(range.start);
+       entry != pages_.end() && entry->first < range.end;) {
+    Page& page = entry->second;
+    const bool goes = !page.in_use && page.pins == 0;
+    const auto run = [&](auto work) DEVICE_LOCKED {
+      return pinned_aside(page, page.memory.exists() ? lock : nullptr, work);
+    };
+    MILLPOND_TRY(goes ? detach(page, entry->first, run) : Error::Ok);
+    entry = goes ? pages_.erase(entry) : std::next(entry);
+  }
+  return Error::Ok;
+}
+
+Error PageTable::release_unused_segments(Fences& fences, DeviceLock& lock) {
+  Address from = 0;
+  for (auto entry = pages_.begin(); entry != pages_.end(); entry = pages_.lower_bound(from)) {
+    from = entry->first + 1;
+    if (entry->second.in_use) {
+      continue;
+    }
+    if (fences.knows_of_capture()) {
+      break;
+    }
+    // Out of the table, as another thread may be given the same addresses meanwhile.
+    auto node = pages_.extract(entry);
+    if (const Error error = free_plain(node.mapped().allocation, AddressKind::kHome, lock);
+        error != Error::Ok) {
+      pages_.insert(std::move(node));
+      return error;
+    }
+  }
+  return Error::Ok;
+}
+
+void PageTable::release_all() noexcept MILLPOND_UNANALYSED {
+  for (auto& [start, page] : pages_) {
+    if (page.allocation.empty()) {
+      (void)detach(page, start, [](auto work) { return work(); });
+      continue;
+    }
+    if (owner_ != nullptr) {
+      address_directory.remove(page.allocation);
+    }
+    (void)source_.free_segment(page.allocation);
+  }
+  pages_.clear();
+}
+
+Error PageTable::map_alias(Address home, Address alias) {
+  Page& page = pages_.at(home);
+  reserve_more(page.aliases, 1);
+  MILLPOND_TRY(call().map({alias, alias + page.size}, page.memory.handle()));
+  page.aliases.push_back(alias);
+  return Error::Ok;
+}
+
+Result<bool> PageTable::unmap_alias(Address home, Address alias, DeviceLock* lock) {
+  const auto entry = pages_.find(home);
+  if (entry == pages_.end() ||
+      std::count(entry->second.aliases.begin(), entry->second.aliases.end(), alias) == 0) {
+    return true;
+  }
+  Page& page = entry->second;
+  if (page.pins != 0) {
+    return false;
+  }
+  MILLPOND_TRY(pinned_aside(page, lock, [&, size = page.size] {
+    return call().unmap({alias, alias + size});
+  }));
+  std::erase(page.aliases, alias);
+  return true;
+}
+
+Error PageTable::grant_access(Range range) { return call().grant_access(range, true); }
+
+Error PageTable::grant_access(Entry entry) {
+  const Page& page = entry->second;
+  for (const Address alias : page.aliases) {
+    MILLPOND_TRY(grant_access({alias, alias + page.size}));
+  }
+  return page.memory.is_mapped() ? call().grant_access(range_of(*entry), page.writable) : Error::Ok;
+}
+
+Error PageTable::grant_access_again() {
+  for (auto entry = pages_.begin(); entry != pages_.end(); ++entry) {
+    if (entry->second.pins != 0) {
+      owes_grants_ = true;
+    } else {
+      MILLPOND_TRY(grant_access(entry));
+    }
+  }
+  return Error::Ok;
+}
+
+Error PageTable::catch_up_on_grants() {
+  MILLPOND_TRY(owes_grants_ ? grant_access_again() : Error::Ok);
+  owes_grants_ = false;
+  return Error::Ok;
+}
+
+Error PageTable::save(Address host, CopyQueue& copies, DeviceLock& lock) {
+  Error error = Error::Ok;
+  {
+    const Pins pins(*this, true);
+    Address next = host;
+    for (const Entry entry : pins.entries()) {
+      const Range home = range_of(*entry);
+      const Address backup = std::exchange(next, next + home.size());
+      error = error != Error::Ok
+                  ? error
+                  : lock.without([&] { return copies.add(backup, home.start, home.size()); });
+    }
+    const Error finished = lock.without([&] { return finish(copies); });
+    error = finished != Error::Ok ? finished : error;
+    for (const Entry entry : pins.entries()) {
+      const Address backup = std::exchange(host, host + entry->second.size);
+      entry->second.backup = error == Error::Ok ? backup : 0;
+    }
+  }
+  // The heap stays awake after a failure.
+  if (error != Error::Ok) {
+    (void)catch_up_on_grants();
+  }
+  return error;
+}
+
+Error PageTable::vacate(DeviceLock& lock) {
+  const Pins pins(*this, false);
+  for (const Entry entry : pins.entries()) {
+    MILLPOND_TRY(vacate(entry, lock));
+  }
+  return Error::Ok;
+}
+
+// Each page's copy runs while the next is being mapped.
+Error PageTable::restore(const Pins& pins, CopyQueue& copies, DeviceLock& lock) {
+  Budget::Claim claim(budget_, missing_bytes());
+  for (const Entry entry : pins.entries()) {
+    MILLPOND_TRY(attach(entry->second, entry->first, claim, &lock));
+    const auto grant_and_copy = [&, home = range_of(*entry), backup = entry->second.backup] {
+      MILLPOND_TRY(call().grant_access(home, true));
+      return backup != 0 ? copies.add(home.start, backup, home.size()) : Error::Ok;
+    };
+    MILLPOND_TRY(lock.without(grant_and_copy));
+  }
+  return Error::Ok;
+}
+
+Error PageTable::restore(CopyQueue& copies, DeviceLock& lock) {
+  const bool has_contents = has_saved_pages();
+  const Pins pins(*this, true);
+  owes_grants_ = false;
+  Error error = restore(pins, copies, lock);
+  MILLPOND_TRY(has_contents ? lock.without([&] { return finish(copies); }) : Error::Ok);
+  for (const Entry entry : pins.entries()) {
+    error = error == Error::Ok && owes_grants_ ? grant_access(entry) : error;
+  }
+  for (const Entry entry : pins.entries()) {
+    if (error == Error::Ok) {
+      entry->second.backup = 0;
+    } else {
+      (void)vacate(entry, lock);
+    }
+  }
+  return error;
+}
+
+size_t PageTable::bytes_in_use() const {
+  size_t bytes = 0;
+  for (const auto& [start, page] : pages_) {
+    bytes += page.in_use ? page.size : 0;
+  }
+  return bytes;
+}
+
+size_t PageTable::missing_bytes() const {
+  size_t bytes = 0;
+  for (const auto& [start, page] : pages_) {
+    bytes += page.in_use && page.place() != Place::kDevice ? page.size : 0;
+  }
+  return bytes;
+}
+
+bool PageTable::has_saved_pages() const {
+  return std::any_of(pages_.begin(), pages_.end(), [](const auto& entry) {
+    return entry.second.in_use && entry.second.backup != 0;
+  });
+}
+
+size_t PageTable::recount() const {
+  size_t bytes = 0;
+  for (const auto& [start, page] : pages_) {
+    bytes += page.place() == Place::kDevice ? page.size : page.allocation.size();
+  }
+  return bytes;
+}
+
+Range PageTable::whole_pages_in(Range range) const {
+  const auto first = pages_.lower_bound(range.start);
+  if (first == pages_.end() || range_of(*first).end > range.end) {
+    return {};
+  }
+  const Range last = range_of(*std::prev(pages_.lower_bound(range.end)));
+  return {first->first, last.end == range.end ? range.end : last.start};
+}
+
+Range PageTable::pages_around(Range range) const {
+  return {std::prev(pages_.upper_bound(range.start))->first,
+          range_of(*std::prev(pages_.lower_bound(range.end))).end};
+}
+
+std::vector<Range> PageTable::list(Range range, bool only_in_use) const {
+  std::vector<Range> found;
+  for (auto entry = pages_.lower_bound(range.start);
+       entry != pages_.end() && entry->first < range.end; ++entry) {
+    if (entry->second.in_use || !only_in_use) {
+      found.push_back(range_of(*entry));
+    }
+  }
+  return found;
+}
+
+std::vector<Range> PageTable::gaps_in(Range range) const {
+  std::vector<Range> gaps;
+  for (auto entry = pages_.lower_bound(range.start);
+       entry != pages_.end() && entry->first < range.end; ++entry) {
+    if (range.start < entry->first) {
+      gaps.push_back({range.start, entry->first});
+    }
+    range.start = range_of(*entry).end;
+  }
+  gaps.push_back(range);
+  return gaps;
+}
+
+bool PageTable::has_page_in(Range range) const {
+  const auto first = pages_.lower_bound(range.start);
+  return first != pages_.end() && first->first < range.end;
+}
+
+}  // namespace millpond::pool

@@ -1,0 +1,191 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "pool/address_directory.h"
+#include "pool/budget.h"
+#include "pool/pages/page_memory.h"
+
+namespace millpond::pool {
+
+/// All the memory of one heap. It knows each page's handle, place, pins and mappings, and is the
+/// only code that asks the page source for memory or addresses. Calls may throw std::bad_alloc,
+/// losing nothing.
+///
+/// A page has one home address, and may be mapped at aliases too. Without virtual memory, a page is
+/// a plain segment.
+class PageTable {
+ public:
+  enum class Use : uint8_t { kBlocks, kRegion };
+
+  /// `virtual_pages` may be null. The heap's addresses go in the directory, unless `owner` is null.
+  PageTable(Pages& pages, VirtualPages* virtual_pages, Budget& budget, AddressOwner* owner)
+      : source_(pages), virtual_source_(virtual_pages), budget_(budget), owner_(owner) {}
+  PageTable(const PageTable&) = delete;
+  PageTable& operator=(const PageTable&) = delete;
+
+  // Addresses.
+
+  Result<Range> reserve(size_t size, AddressKind kind) DEVICE_LOCKED;
+  /// Nothing is mapped there.
+  Error unreserve(Range range) DEVICE_LOCKED;
+
+  // Pages. The caller has seen that the budget has room for those it adds.
+
+  /// Fills reserved addresses with pages, each at most `size_at(its start)`. All or nothing.
+  Error add(Range range, Use use, const std::function<size_t(Address)>& size_at) DEVICE_LOCKED;
+  /// One page for a region; see `VirtualPages::map_shared`. A second call takes up a failed one.
+  Error add_shared(Range range, int& descriptor, bool writable) DEVICE_LOCKED;
+  /// The usable range of a new plain segment.
+  Result<Range> add_segment(size_t size, DeviceLock& lock) DEVICE_LOCKED;
+
+  /// Marks the pages that start in the range, which nothing will touch again, for release.
+  void disuse(Range range) DEVICE_LOCKED;
+  /// Releases those in the range, with their aliases. A pinned page is left for a later call.
+  /// With `lock`, the mutex is free during the driver's calls.
+  Error release_unused(Range range, DeviceLock* lock = nullptr) DEVICE_LOCKED;
+  /// The same for plain segments. Freeing one waits for the device, so none is during a capture.
+  Error release_unused_segments(Fences& fences, DeviceLock& lock) DEVICE_LOCKED;
+  /// For the end of the heap, which no other thread can reach.
+  void release_all() noexcept;
+
+  /// Maps the page at `home` a second time. The alias still needs `grant_access`.
+  Error map_alias(Address home, Address alias) DEVICE_LOCKED;
+  /// False if the page is pinned, and nothing was done; true also if it has been released. With
+  /// `lock`, the mutex is free during the driver's call.
+  Result<bool> unmap_alias(Address home, Address alias, DeviceLock* lock) DEVICE_LOCKED;
+  Error grant_access(Range range) DEVICE_LOCKED;
+  /// For every mapping, after the device's peers have changed. No `aside` is under way.
+  Error grant_access_again() DEVICE_LOCKED;
+  /// See `VirtualPages::discard`. No stream cache may be locked.
+  void discard(Range range) { virtual_source_->discard(range); }
+
+  // Sleep. Each of these pins the pages, and lets go of the mutex for all that it asks of the
+  // driver.
+
+  /// Copies every page in use to `host`, which has room for `bytes_in_use`. All or nothing.
+  Error save(Address host, CopyQueue& copies, DeviceLock& lock) DEVICE_LOCKED;
+  /// Takes the memory from behind every page. A second call takes up a failed one.
+  Error vacate(DeviceLock& lock) DEVICE_LOCKED;
+  /// Puts it back, with what was saved. A failure leaves that saved, and the pages vacant.
+  Error restore(CopyQueue& copies, DeviceLock& lock) DEVICE_LOCKED;
+
+  [[nodiscard]] size_t bytes_in_use() const DEVICE_LOCKED;
+  /// What `restore` would add to the reserved bytes.
+  [[nodiscard]] size_t missing_bytes() const DEVICE_LOCKED;
+  [[nodiscard]] bool has_saved_pages() const DEVICE_LOCKED;
+
+  // Plain allocations, which are counted as reserved but are not pages.
+
+  Result<Address> allocate_plain(size_t size, AddressKind kind, DeviceLock& lock) DEVICE_LOCKED;
+  Error free_plain(Range range, AddressKind kind, DeviceLock& lock) DEVICE_LOCKED;
+
+  /// Runs `body(page source)` with the mutex free, on memory that no cache has meanwhile.
+  template <typename Body>
+  auto aside(DeviceLock& lock, Body body) DEVICE_LOCKED {
+    ++asides_begun_;
+    auto result =
+        lock.without([&] { return catch_host_exhaustion([&] { return body(source_); }); });
+    asides_ended_.fetch_add(1);
+    asides_ended_.notify_all();
+    return result;
+  }
+  [[nodiscard]] bool has_asides() const DEVICE_LOCKED {
+    return asides_ended_.load() != asides_begun_;
+  }
+  /// Blocks until other threads' calls of `aside` have ended; false if there were none.
+  bool wait_for_asides(DeviceLock& lock) DEVICE_LOCKED;
+
+  // Questions.
+
+  /// The whole pages inside `range`, which is backed.
+  [[nodiscard]] Range whole_pages_in(Range range) const DEVICE_LOCKED;
+  /// The pages that `range` touches.
+  [[nodiscard]] Range pages_around(Range range) const DEVICE_LOCKED;
+  /// Those that start in the range, in order.
+  [[nodiscard]] std::vector<Range> list(Range range, bool only_in_use) const DEVICE_LOCKED;
+  /// The stretches of `range` that have no page, in order. The last may be empty.
+  [[nodiscard]] std::vector<Range> gaps_in(Range range) const DEVICE_LOCKED;
+  [[nodiscard]] bool has_page_in(Range range) const DEVICE_LOCKED;
+
+  [[nodiscard]] size_t reserved(Use use) const DEVICE_LOCKED {
+    return use == Use::kRegion ? region_bytes_ : reserved_.bytes() - region_bytes_;
+  }
+  [[nodiscard]] const ByteCounter& reserved() const DEVICE_LOCKED { return reserved_; }
+  void reset_peak() DEVICE_LOCKED { reserved_.reset_peak(); }
+  /// The bytes behind the pages, counted afresh.
+  [[nodiscard]] size_t recount() const DEVICE_LOCKED;
+  [[nodiscard]] uint64_t calls() const { return calls_.load(std::memory_order_relaxed); }
+
+  /// For RDMA: no page gets an alias, and only the user's own calls give one back.
+  void keep_in_place() DEVICE_LOCKED { stay_ = true; }
+  [[nodiscard]] bool pages_stay() const DEVICE_LOCKED { return stay_; }
+
+  [[nodiscard]] size_t total_bytes() const { return source_.total_bytes(); }
+  /// Asks the driver. No growth past this can succeed.
+  size_t headroom() { return source_.headroom(); }
+
+ private:
+  enum class Place : uint8_t { kNowhere, kDevice, kHost };
+
+  struct Page {
+    size_t size = 0;
+    Use use = Use::kBlocks;
+    /// False for a page that is on its way back to the system.
+    bool in_use = false;
+    bool writable = true;
+    /// While there is one, only its holder may change the page's memory or remove it.
+    uint32_t pins = 0;
+    PageMemory memory;
+    /// The plain allocation around a segment.
+    Range allocation;
+    /// Where its contents have been saved on the host, or 0.
+    Address backup = 0;
+    std::vector<Address> aliases;
+
+    [[nodiscard]] Place place() const {
+      return memory.exists() ? Place::kDevice : backup != 0 ? Place::kHost : Place::kNowhere;
+    }
+  };
+  using Entry = std::map<Address, Page>::iterator;
+  class Pins;
+
+  static Range range_of(const std::pair<const Address, Page>& entry) {
+    return {entry.first, entry.first + entry.second.size};
+  }
+  VirtualPages& call() {
+    calls_.fetch_add(1, std::memory_order_relaxed);
+    return *virtual_source_;
+  }
+  void count_in(Use use, size_t bytes, Budget::Claim& claim) DEVICE_LOCKED;
+  void count_out(Use use, size_t bytes) DEVICE_LOCKED;
+
+  Error attach(Page& page, Address start, Budget::Claim& claim, DeviceLock* lock) DEVICE_LOCKED;
+  template <typename Run>
+  Error detach(Page& page, Address start, Run run) DEVICE_LOCKED;
+  template <typename Work>
+  Error pinned_aside(Page& page, DeviceLock* lock, Work work) DEVICE_LOCKED;
+  Error vacate(Entry entry, DeviceLock& lock) DEVICE_LOCKED;
+  Error grant_access(Entry entry) DEVICE_LOCKED;
+  Error fill(Range range, Use use, const std::function<size_t(Address)>& size_at) DEVICE_LOCKED;
+  Error restore(const Pins& pins, CopyQueue& copies, DeviceLock& lock) DEVICE_LOCKED;
+  Error catch_up_on_grants() DEVICE_LOCKED;
+
+  Pages& source_;
+  VirtualPages* virtual_source_;
+  Budget& budget_;
+  AddressOwner* owner_;
+  std::map<Address, Page> pages_ DEVICE_GUARDED;
+  ByteCounter reserved_ DEVICE_GUARDED;
+  size_t region_bytes_ DEVICE_GUARDED = 0;
+  bool stay_ DEVICE_GUARDED = false;
+  /// The peers changed while a page was pinned.
+  bool owes_grants_ DEVICE_GUARDED = false;
+  uint32_t asides_begun_ DEVICE_GUARDED = 0;
+  std::atomic<uint32_t> asides_ended_{0};
+  std::atomic<uint64_t> calls_{0};
+};
+
+}  // namespace millpond::pool

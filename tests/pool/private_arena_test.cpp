@@ -1,0 +1,156 @@
+// Arenas that allocate outside a capture, in a device's heap and over a foreign source.
+
+#include <map>
+#include <random>
+
+#include "paper_device.h"
+#include "pool/device/device_pool.h"
+#include "support/checks.h"
+
+namespace millpond::pool {
+namespace {
+
+constexpr size_t kAlignment = 512;
+constexpr Arena::StreamName kFirst{.handle = 64};
+constexpr Arena::StreamName kSecond{.handle = 128};
+
+struct PrivateArenas : testing::TestWithParam<Source> {
+  void TearDown() override {
+    EXPECT_OK(arena->release());
+    EXPECT_OK(pool.validate());
+  }
+  void* take(size_t size, Arena::StreamName stream = kFirst) {
+    const Result<void*> block = arena->allocate(size, kAlignment, stream);
+    EXPECT_OK(block.error());
+    return *block;
+  }
+  void give_back(void* block) { EXPECT_OK(arena->deallocate(block, nullptr)); }
+  size_t reserved_after_trim() {
+    EXPECT_OK(pool.trim());
+    return pool.reserved_bytes();
+  }
+
+  PaperPages pages;
+  PaperFences fences;
+  DevicePool pool{
+      {.source = GetParam()}, pages, GetParam() == Source::kDevice ? &pages : nullptr, fences};
+  std::unique_ptr<PrivateArena> arena = pool.make_private_arena();
+};
+
+TEST_P(PrivateArenas, ReuseABlockOnlyOnItsStreamAndKeepItUntilTheirRelease) {
+  for (const size_t size : {size_t{100}, 300 * kKiB, 30 * kMiB}) {
+    void* block = take(size);
+    give_back(block);
+    EXPECT_GE(reserved_after_trim(), size);
+    EXPECT_EQ(arena->reuse(size, kAlignment, kSecond), nullptr);
+    void* other = take(size, kSecond);
+    EXPECT_NE(other, block);
+    const PoolStats before = *pool.stats();
+    EXPECT_EQ(arena->reuse(size, kAlignment, kFirst), block);
+    EXPECT_EQ(pool.stats()->memory_calls + pool.stats()->fence_calls,
+              before.memory_calls + before.fence_calls);
+    give_back(block);
+    give_back(other);
+  }
+  EXPECT_OK(arena->release());
+  EXPECT_EQ(reserved_after_trim(), 0U);
+}
+
+TEST_P(PrivateArenas, PackSmallBlocks) {
+  for (int count = 0; count < 20'000; ++count) {
+    take(300);
+  }
+  EXPECT_LE(pool.reserved_bytes(), std::max(20'000 * kAlignment + 2 * kGranule, kMinPool));
+}
+
+TEST_P(PrivateArenas, GiveNothingBackBeforeTheWorkQueuedAtTheirRelease) {
+  void* block = take(30 * kMiB);
+  give_back(block);
+  fences.reached = 0;
+  EXPECT_OK(arena->release());
+  EXPECT_NE(*pool.allocate(30 * kMiB, kAlignment), block);
+  EXPECT_GE(pool.stats()->pending_bytes, 30 * kMiB);
+}
+
+TEST_P(PrivateArenas, PassOnWhatAStreamThatIsGoneFreedOnceTheDeviceHasPassedIt) {
+  void* block = take(30 * kMiB, {.handle = 64, .id = 1});
+  give_back(block);
+  fences.reached = 0;
+  EXPECT_NE(take(30 * kMiB, {.handle = 64, .id = 2}), block);
+  fences.reached = UINT64_MAX;
+  EXPECT_EQ(take(30 * kMiB, {.handle = 64, .id = 3}), block);
+}
+
+TEST_P(PrivateArenas, RefuseARewindOverALiveBlockOrAfterTheirRelease) {
+  const std::vector<void*> blocks{take(100), take(3 * kMiB)};
+  const Result<PrivateArena::Saved> saved = arena->checkpoint(blocks);
+  give_back(blocks[0]);
+  EXPECT_EQ(arena->rewind(*saved), Error::InvalidState);
+  EXPECT_EQ(pool.stats()->live_bytes, 3 * kMiB);
+  give_back(blocks[1]);
+  EXPECT_OK(arena->release());
+  EXPECT_EQ(arena->rewind(*saved), Error::InvalidState);
+}
+
+TEST_P(PrivateArenas, RewindToAnyEarlierCheckpointAndDescribeTheirBlocks) {
+  using Live = std::map<void*, size_t>;
+  std::mt19937 random(7);
+  Live live;
+  std::vector<std::pair<Live, PrivateArena::Saved>> checkpoints;
+  const auto free_all = [&] {
+    for (const auto& [block, size] : std::exchange(live, {})) {
+      give_back(block);
+    }
+  };
+  for (int step = 0; step < 4000; ++step) {
+    const size_t action = random() % 100;
+    if (action < 50) {
+      const size_t size = 1 + random() % (size_t{64} << random() % 21);
+      live[take(size, random() % 4 == 0 ? kSecond : kFirst)] = size;
+    } else if (action < 94 && !live.empty()) {
+      const auto block = std::next(live.begin(), static_cast<ptrdiff_t>(random() % live.size()));
+      give_back(block->first);
+      live.erase(block);
+    } else if (action < 97 || checkpoints.empty()) {
+      std::vector<void*> blocks;
+      for (const auto& [block, size] : live) {
+        blocks.push_back(block);
+      }
+      checkpoints.emplace_back(live, std::move(*arena->checkpoint(blocks)));
+    } else {
+      free_all();
+      ASSERT_OK(action == 99 ? pool.trim() : Error::Ok);
+      const auto& [blocks, saved] = checkpoints[random() % checkpoints.size()];
+      ASSERT_OK(arena->rewind(saved));
+      live = blocks;
+    }
+    if (step % 20 != 0) {
+      continue;
+    }
+    ASSERT_OK(pool.validate());
+    auto expected = live.begin();
+    const Result<std::vector<ArenaSegment>> segments =
+        arena->describe(GetParam() == Source::kForeign);
+    for (const ArenaSegment& segment : *segments) {
+      for (const auto [start, size] : segment.blocks) {
+        ASSERT_TRUE(expected != live.end() && start == expected->first && size >= expected->second);
+        ASSERT_TRUE(start >= segment.start &&
+                    to_address(start) + size <= to_address(segment.start) + segment.size);
+        ++expected;
+      }
+    }
+    ASSERT_TRUE(expected == live.end());
+  }
+  // Blocks may outlive the release.
+  EXPECT_OK(arena->release());
+  free_all();
+  EXPECT_EQ(reserved_after_trim(), 0U);
+}
+
+INSTANTIATE_TEST_SUITE_P(, PrivateArenas, testing::Values(Source::kDevice, Source::kForeign),
+                         [](const testing::TestParamInfo<Source>& source) {
+                           return source.param == Source::kDevice ? "Device" : "Foreign";
+                         });
+
+}  // namespace
+}  // namespace millpond::pool
