@@ -43,7 +43,7 @@ TEST_F(PyTorchExternal, ShortLivedStreamsDoNotGrowAPrivatePool) {
     const Tensor tensor(as_external(stream), 8 * kMiB);
     backend().synchronize(stream);
   }
-  EXPECT_EQ(stats().live_bytes, 8 * kMiB);
+  EXPECT_EQ(stats().graph_bytes, 8 * kMiB);
 }
 
 TEST_F(PyTorchExternal, ARecordedStreamMayBeGoneAtTheFree) {
@@ -94,7 +94,7 @@ TEST_F(PyTorchExternal, GraphsOnExternalStreamsShareTheirPool) {
     }));
     replace(stream);
   }
-  EXPECT_EQ(stats().live_bytes, 140 * kMiB);
+  EXPECT_EQ(stats().graph_bytes, 140 * kMiB);
   for (size_t count = 0; count < graphs.size(); ++count) {
     caching::releasePool(0, kPool);
   }

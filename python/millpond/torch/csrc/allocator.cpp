@@ -170,7 +170,7 @@ class Allocator final : public CUDAAllocator {
   // Private pools.
   void createOrIncrefPool(c10::DeviceIndex device, MempoolId_t pool,
                           std::shared_ptr<CUDAAllocator> source) override {
-    memory_.pools.retain(device, pool, std::move(source));
+    memory_.pools.retain(device, pool, source);
   }
   void beginAllocateToPool(c10::DeviceIndex device, MempoolId_t pool,
                            PrivatePools::Filter filter) override {

@@ -2,12 +2,18 @@
 
 #include <c10/cuda/CUDAStream.h>
 #include <millpond/detail/framework_calls.h>
+#include <millpond/detail/locks.h>
 #include <millpond/millpond.h>
 
 #include <cstddef>
 #include <vector>
 
 namespace millpond::torch {
+
+using detail::Locked;
+using detail::LockRank;
+using detail::Mutex;
+using detail::Unlocked;
 
 /// PyTorch's own, which its kernels and statistics assume.
 inline constexpr size_t kAlignment = 512;

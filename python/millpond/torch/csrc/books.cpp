@@ -18,12 +18,12 @@ void Books::count(const Block& block, void (Stat::*change)(size_t)) {
 
 void Books::add(Block block) {
   void* data = block.data;
-  const std::lock_guard guard(mutex_);
+  const Locked guard(mutex_);
   count(blocks_.emplace(data, std::move(block)).first->second, &Stat::increase);
 }
 
 std::optional<Block> Books::remove(void* data) {
-  const std::lock_guard guard(mutex_);
+  const Locked guard(mutex_);
   const auto found = blocks_.find(data);
   if (found == blocks_.end()) {
     return std::nullopt;
@@ -35,7 +35,7 @@ std::optional<Block> Books::remove(void* data) {
 }
 
 void Books::record_stream(void* data, c10::cuda::CUDAStream stream) {
-  const std::lock_guard guard(mutex_);
+  const Locked guard(mutex_);
   const auto found = blocks_.find(data);
   TORCH_CHECK(found != blocks_.end(), "record_stream: the tensor's memory has been freed");
   std::vector<c10::cuda::CUDAStream>& others = found->second.other_streams;
@@ -46,7 +46,7 @@ void Books::record_stream(void* data, c10::cuda::CUDAStream stream) {
 }
 
 std::vector<Block> Books::blocks_of(const PrivatePool* pool) {
-  const std::lock_guard guard(mutex_);
+  const Locked guard(mutex_);
   std::vector<Block> found;
   for (const auto& [data, block] : blocks_) {
     if (block.pool == pool) {
@@ -57,12 +57,12 @@ std::vector<Block> Books::blocks_of(const PrivatePool* pool) {
 }
 
 void Books::count_out_of_memory(c10::DeviceIndex device) {
-  const std::lock_guard guard(mutex_);
+  const Locked guard(mutex_);
   ++stats_of(device).num_ooms;
 }
 
 DeviceStats Books::stats(c10::DeviceIndex device) {
-  const std::lock_guard guard(mutex_);
+  const Locked guard(mutex_);
   DeviceStats stats = stats_of(device);
   stats.active = stats.allocation;
   stats.active_bytes = stats.allocated_bytes;
@@ -80,12 +80,12 @@ void Books::reset(c10::DeviceIndex device, void (Stat::*how)()) {
 }
 
 void Books::reset_peaks(c10::DeviceIndex device) {
-  const std::lock_guard guard(mutex_);
+  const Locked guard(mutex_);
   reset(device, &Stat::reset_peak);
 }
 
 void Books::reset_totals(c10::DeviceIndex device) {
-  const std::lock_guard guard(mutex_);
+  const Locked guard(mutex_);
   reset(device, &Stat::reset_accumulated);
   stats_of(device).num_ooms = 0;
 }

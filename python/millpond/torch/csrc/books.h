@@ -4,7 +4,6 @@
 #include <c10/util/flat_hash_map.h>
 
 #include <array>
-#include <mutex>
 #include <optional>
 
 #include "block.h"
@@ -34,13 +33,15 @@ class Books {
  private:
   using Stat = c10::CachingAllocator::Stat;
 
-  void count(const Block& block, void (Stat::*change)(size_t));
-  void reset(c10::DeviceIndex device, void (Stat::*how)());
-  DeviceStats& stats_of(c10::DeviceIndex device) { return stats_.at(static_cast<size_t>(device)); }
+  void count(const Block& block, void (Stat::*change)(size_t)) MILLPOND_REQUIRES(mutex_);
+  void reset(c10::DeviceIndex device, void (Stat::*how)()) MILLPOND_REQUIRES(mutex_);
+  DeviceStats& stats_of(c10::DeviceIndex device) MILLPOND_REQUIRES(mutex_) {
+    return stats_.at(static_cast<size_t>(device));
+  }
 
-  std::mutex mutex_;
-  ska::flat_hash_map<void*, Block> blocks_;
-  std::array<DeviceStats, C10_COMPILE_TIME_MAX_GPUS> stats_;
+  Mutex mutex_{LockRank::kLastMutex};
+  ska::flat_hash_map<void*, Block> blocks_ MILLPOND_GUARDED_BY(mutex_);
+  std::array<DeviceStats, C10_COMPILE_TIME_MAX_GPUS> stats_ MILLPOND_GUARDED_BY(mutex_);
 };
 
 }  // namespace millpond::torch

@@ -21,7 +21,7 @@ void Captures::route_begins(c10::DeviceIndex device, c10::MempoolId_t pool,
                             const std::function<bool(cudaStream_t)>& filter) {
   forget_failed(true);
   const c10::cuda::CUDAStream current = c10::cuda::getCurrentCUDAStream(device);
-  const std::lock_guard guard(mutex_);
+  const Locked guard(mutex_);
   const bool goes_on = find(device, pool) != captures_.end() && is_capturing(current);
   // A capture's filter passes no stream until the capture has begun, which comes after this call.
   if (!goes_on && !filter(current.stream())) {
@@ -33,7 +33,7 @@ void Captures::route_begins(c10::DeviceIndex device, c10::MempoolId_t pool,
 }
 
 void Captures::route_ends(c10::DeviceIndex device, c10::MempoolId_t pool) {
-  const std::lock_guard guard(mutex_);
+  const Locked guard(mutex_);
   if (const auto capture = find(device, pool); capture != captures_.end()) {
     capture->was_seen = is_capturing(is_known_to_be_alive(capture->stream)
                                          ? capture->stream
@@ -56,7 +56,7 @@ void Captures::forget_failed(bool is_between_captures) {
     return capture.was_seen ||
            (is_between_captures && capture.thread == std::this_thread::get_id());
   };
-  const std::lock_guard guard(mutex_);
+  const Locked guard(mutex_);
   for (auto capture = captures_.begin(); capture != captures_.end();) {
     capture = has_ended(*capture) ? forget(capture) : std::next(capture);
   }

@@ -4,7 +4,6 @@
 
 #include <atomic>
 #include <functional>
-#include <mutex>
 #include <thread>
 #include <vector>
 
@@ -42,12 +41,12 @@ class Captures {
   };
   using Position = std::vector<Capture>::iterator;
 
-  Position find(c10::DeviceIndex device, c10::MempoolId_t pool);
-  Position forget(Position capture);
+  Position find(c10::DeviceIndex device, c10::MempoolId_t pool) MILLPOND_REQUIRES(mutex_);
+  Position forget(Position capture) MILLPOND_REQUIRES(mutex_);
 
   Streams& streams_;
-  std::mutex mutex_;
-  std::vector<Capture> captures_;
+  Mutex mutex_{LockRank::kTorchCaptures};
+  std::vector<Capture> captures_ MILLPOND_GUARDED_BY(mutex_);
   std::atomic<bool> any_{false};
   std::atomic<uint64_t> era_{1};
 };

@@ -1,12 +1,11 @@
 #pragma once
 
+#include <millpond/detail/arena_calls.h>
 #include <millpond/detail/order_calls.h>
 
 #include <map>
-#include <vector>
 
 #include "block.h"
-#include "segments.h"
 
 namespace millpond::torch {
 
@@ -15,26 +14,16 @@ namespace millpond::torch {
 /// owner guards it.
 class ExternalStreams {
  public:
-  /// Whose holes a new block may take.
-  Segments::Owner owner_of(const Block& block);
+  /// The stream whose freed memory a new block may take.
+  detail::ArenaStream name_for(const Block& block);
 
   /// For a block that is freed in the capture that made it. False if its stream may be gone, so
   /// that the block must not be reused in this capture.
   bool follow_to_free(const Block& block);
 
-  /// For a miss. Gives `heir` the empty segments of the earlier streams with its handle, once the
-  /// device has passed their frees. False if it got none. Does not block.
-  bool inherit(c10::DeviceIndex device, const Segments::Owner& heir, Segments& segments);
-
  private:
-  struct Inheritance {
-    std::vector<Segments::Piece> segments;
-    detail::Fence fence;
-  };
-
-  // By handle.
+  /// By handle.
   std::map<const void*, detail::CaptureTrail> trails_;
-  std::map<const void*, Inheritance> inheritances_;
 };
 
 }  // namespace millpond::torch

@@ -14,13 +14,16 @@ struct Checkpoint final : AllocatorState {
   c10::DeviceIndex device = 0;
   c10::MempoolId_t id;
   std::vector<Block> blocks;
+  std::weak_ptr<detail::PrivateArena> arena;
+  std::shared_ptr<detail::ArenaCheckpoint> places;
 };
 
-SegmentInfo empty_segment(c10::DeviceIndex device, const void* start, const Segments::Kind& kind) {
+SegmentInfo empty_segment(c10::DeviceIndex device, const void* start, cudaStream_t stream,
+                          bool is_small) {
   return {.device = device,
           .address = reinterpret_cast<size_t>(start),
-          .stream = const_cast<void*>(kind.stream.handle),
-          .is_large = !kind.small};
+          .stream = stream,
+          .is_large = !is_small};
 }
 
 // A block that is active but has no requested size is freed, and waits for another stream.
@@ -38,12 +41,21 @@ void describe(const PrivatePool& pool, std::vector<SegmentInfo>& segments) {
   for (const Block& block : TensorMemory::instance().books.blocks_of(&pool)) {
     requested[block.data] = block.requested;
   }
-  for (const auto& [start, piece] : pool.segments.pieces()) {
-    if (start == piece.segment) {
-      segments.push_back(empty_segment(pool.device, start, piece.kind));
-      segments.back().owner_private_pool_id = pool.id;
+  for (const detail::ArenaSegment& found : checked(describe_arena(*pool.arena))) {
+    SegmentInfo& segment = segments.emplace_back(
+        empty_segment(pool.device, found.start, found.stream, found.is_small));
+    segment.owner_private_pool_id = pool.id;
+    const auto leave_free_until = [&](size_t address) {
+      if (const size_t size = address - segment.address - segment.total_size; size != 0) {
+        append(segment, size, 0, false);
+      }
+    };
+    for (const auto [start, size] : found.blocks) {
+      leave_free_until(reinterpret_cast<size_t>(start));
+      const size_t wanted = requested[start];
+      append(segment, wanted != 0 ? round_up(wanted, kAlignment) : size, wanted, true);
     }
-    append(segments.back(), piece.size, requested[start], piece.taken);
+    leave_free_until(segment.address + found.size);
   }
 }
 
@@ -61,7 +73,7 @@ SnapshotInfo take_snapshot(c10::MempoolId_t id) {
   });
   for (const Block& block : everything ? memory.books.blocks_of(nullptr) : std::vector<Block>()) {
     snapshot.segments.push_back(
-        empty_segment(block.device(), block.data, {{block.stream.stream()}, block.is_small()}));
+        empty_segment(block.device(), block.data, block.stream.stream(), block.is_small()));
     append(snapshot.segments.back(), block.size(), block.requested, true);
   }
   std::sort(snapshot.segments.begin(), snapshot.segments.end(),
@@ -74,7 +86,14 @@ std::shared_ptr<AllocatorState> take_checkpoint(c10::DeviceIndex device, c10::Me
   auto checkpoint = std::make_shared<Checkpoint>();
   checkpoint->device = device;
   checkpoint->id = id;
-  checkpoint->blocks = memory.books.blocks_of(&memory.pools.find(device, id));
+  const PrivatePool& pool = memory.pools.find(device, id);
+  checkpoint->blocks = memory.books.blocks_of(&pool);
+  std::vector<void*> starts;
+  for (const Block& block : checkpoint->blocks) {
+    starts.push_back(block.data);
+  }
+  checkpoint->arena = pool.arena;
+  checkpoint->places = checked(checkpoint_arena(*pool.arena, starts));
   return checkpoint;
 }
 
@@ -82,7 +101,7 @@ CheckpointDelta rewind_to(const AllocatorState* checkpoint, c10::DeleterFnPtr de
   const auto* ours = dynamic_cast<const Checkpoint*>(checkpoint);
   TORCH_CHECK(ours != nullptr, "the checkpoint was not made by this allocator");
   TensorMemory& memory = TensorMemory::instance();
-  TORCH_CHECK(memory.pools.users(ours->device, ours->id) != 0,
+  TORCH_CHECK(memory.pools.users(ours->device, ours->id) != 0 && !ours->arena.expired(),
               "the checkpoint's memory pool has been released");
   PrivatePool& pool = memory.pools.find(ours->device, ours->id);
 
@@ -92,10 +111,10 @@ CheckpointDelta rewind_to(const AllocatorState* checkpoint, c10::DeleterFnPtr de
     delta.ptrs_freed.push_back(block.data);
   }
   memory.settle(WaitingRoom::Effort::kWait);
+  memory.pools.rewind(pool, *ours->places, ours->blocks.size());
   for (Block block : ours->blocks) {
     block.pool = &pool;
     block.era = 0;
-    memory.pools.allocate_again(block);
     memory.books.add(block);
     delta.dataptrs_allocd.emplace_back(block.data, block.data, deleter, block.stream.device());
   }

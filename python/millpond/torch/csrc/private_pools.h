@@ -1,42 +1,38 @@
 #pragma once
 
-#include <c10/cuda/CUDACachingAllocator.h>
-
 #include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
-#include <optional>
+#include <vector>
 
 #include "external_streams.h"
-#include "segments.h"
-#include "streams.h"
+#include "pool_source.h"
 
 namespace millpond::torch {
 
-using c10::cuda::CUDACachingAllocator::CUDAAllocator;
-
-/// The memory of graphs that share a pool, or of a `MemPool`. PyTorch also allocates in a graph's
-/// pool outside capture, and rewinds it to checkpoints, which a `GraphArena` does not allow.
+/// The memory of graphs that share a pool, or of a `MemPool`. Only `PrivatePools` writes one, and
+/// the first three members never change.
 struct PrivatePool {
   c10::DeviceIndex device = 0;
   c10::MempoolId_t id;
-  /// Graphs and scopes. While there is one, no segment leaves.
+  std::shared_ptr<detail::PrivateArena> arena;
+  /// Graphs and scopes. While there is one, no memory leaves.
   int users = 0;
-  /// Where segments come from, if not from Millpond.
-  std::shared_ptr<CUDAAllocator> source;
-  Segments segments;
+  /// Threads that are in the arena with the lock free.
+  int visitors = 0;
+  size_t blocks = 0;
   ExternalStreams external_streams;
 };
 
 /// All private pools, and which allocations go to each. Thread-safe. A pool lasts while it has a
-/// user or a block.
+/// user, a block, or memory of its own allocator.
 class PrivatePools {
  public:
   using Filter = std::function<bool(cudaStream_t)>;
 
-  void retain(c10::DeviceIndex device, c10::MempoolId_t id, std::shared_ptr<CUDAAllocator> source);
+  void retain(c10::DeviceIndex device, c10::MempoolId_t id,
+              const std::shared_ptr<CUDAAllocator>& source);
   void release(c10::DeviceIndex device, c10::MempoolId_t id);
   int users(c10::DeviceIndex device, c10::MempoolId_t id);
 
@@ -47,13 +43,14 @@ class PrivatePools {
 
   /// Fills in `data` and `pool`, unless no route takes the block.
   Error allocate(Block& block);
-  /// The same, but `data` is null unless a hole has room. False if no route takes the block.
+  /// The same, but `data` is null unless its stream has room in the pool. False if no route takes
+  /// it.
   bool reuse(Block& block);
   /// As `ExternalStreams::follow_to_free`.
   bool follow_to_free(const Block& block);
   void deallocate(const Block& block);
-  /// Takes the place that `block` had. Throws if that is not free.
-  void allocate_again(const Block& block);
+  /// Allocates the checkpoint's `count` blocks where they were. Throws if that is not free.
+  void rewind(PrivatePool& pool, const detail::ArenaCheckpoint& checkpoint, size_t count);
 
   /// Hands their own allocators the empty segments of pools with no user; false if there were none.
   /// `only` is one pool, or (0, 0) for all. Such an allocator may unmap memory without waiting
@@ -65,22 +62,26 @@ class PrivatePools {
   void for_each(const std::function<void(const PrivatePool&)>& visit);
 
  private:
+  using Pools = std::map<std::pair<c10::DeviceIndex, c10::MempoolId_t>, PrivatePool>;
+  /// A pool that has ended. It is dropped with the lock free, as its allocator's end may run
+  /// Python.
+  using Ended = Pools::node_type;
+
   struct Route {
     PrivatePool* pool;
     Filter filter;
   };
 
-  PrivatePool& find_locked(c10::DeviceIndex device, c10::MempoolId_t id);
-  /// Fills in `pool`, and `data` if a hole has room. Empty if no route takes the block.
-  std::optional<Segments::Kind> take_hole(Block& block);
-  void forget_if_empty(PrivatePool& pool);
-  bool return_to_source(PrivatePool& pool, std::unique_lock<std::mutex>& lock);
-  void shed_if_unused(PrivatePool& pool, std::unique_lock<std::mutex>& lock);
+  PrivatePool& find_locked(c10::DeviceIndex device, c10::MempoolId_t id) MILLPOND_REQUIRES(mutex_);
+  /// As `reuse`, and names the block's stream.
+  bool try_reuse(Block& block, detail::ArenaStream& stream) MILLPOND_REQUIRES(mutex_);
+  [[nodiscard]] Ended release_if_unused(PrivatePool& pool) MILLPOND_REQUIRES(mutex_);
+  bool return_to_source(const Pools::key_type& key);
 
-  std::mutex mutex_;
-  std::map<std::pair<c10::DeviceIndex, c10::MempoolId_t>, PrivatePool> pools_;
+  Mutex mutex_{LockRank::kTorchPools};
+  Pools pools_ MILLPOND_GUARDED_BY(mutex_);
   /// The innermost scope is last.
-  std::vector<Route> routes_;
+  std::vector<Route> routes_ MILLPOND_GUARDED_BY(mutex_);
   std::atomic<bool> has_routes_{false};
 };
 

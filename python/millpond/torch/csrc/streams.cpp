@@ -44,7 +44,7 @@ const Streams::Known* Streams::find(CUDAStream stream) {
 }
 
 const Streams::Known& Streams::remember(CUDAStream stream) {
-  const std::lock_guard guard(mutex_);
+  const Locked guard(mutex_);
   std::atomic<Known*>& first = first_of(stream.device_index());
   if (find(stream) == nullptr) {
     first = new Known{stream, name_lasting_stream(Framework::PyTorch, stream.stream()), first};
@@ -77,7 +77,7 @@ CUDAStream Streams::stream_for(cudaStream_t handle, c10::DeviceIndex device) {
 
 // The uses are declared at the free, as PyTorch's cover all work up to then.
 bool Streams::declare_other_streams(const Block& block) {
-  const std::lock_guard guard(mutex_);
+  const Locked guard(mutex_);
   const auto declare = [&](CUDAStream other) {
     return lasts_for_ever(other) &&
            detail::declare_use(block.data, block.device(), other.stream()) == Error::Ok;
@@ -119,13 +119,13 @@ void Streams::deallocate(const Block& block) {
 
 void Streams::begin_capture(c10::DeviceIndex device) {
   check(detail::prepare_for_capture(device));
-  const std::lock_guard guard(mutex_);
+  const Locked guard(mutex_);
   detail::announce_capture(true);
   ++captures_;
 }
 
 void Streams::end_capture() {
-  const std::lock_guard guard(mutex_);
+  const Locked guard(mutex_);
   detail::announce_capture(false);
   --captures_;
 }

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <atomic>
-#include <mutex>
 
 #include "block.h"
 
@@ -26,8 +25,8 @@ class Streams {
 
   /// Runs `body` unless PyTorch is capturing on any device. It begins no capture meanwhile.
   template <typename Body>
-  void unless_capturing(Body body) {
-    const std::lock_guard guard(mutex_);
+  void unless_capturing(Body body) MILLPOND_UNANALYSED {
+    const Locked guard(mutex_);
     if (captures_ == 0) {
       body();
     }
@@ -50,7 +49,8 @@ class Streams {
   bool is_another_library_capturing(c10::DeviceIndex device);
   bool may_belong_to_a_graph(const Block& block);
 
-  std::mutex mutex_;
+  /// Held to add a known stream, and to keep a capture from beginning.
+  Mutex mutex_{LockRank::kTorchStreams};
   /// Written under the mutex.
   std::atomic<int> captures_{0};
   std::array<std::atomic<Known*>, C10_COMPILE_TIME_MAX_GPUS> known_{};

@@ -115,8 +115,14 @@ void TensorMemory::settle(Effort effort) {
 }
 
 void TensorMemory::add_observer(OutOfMemoryObserver observer) {
-  const std::lock_guard guard(observers_mutex_);
+  const Locked guard(observers_mutex_);
   observers_.push_back(std::move(observer));
+}
+
+// A copy, as they may run any code.
+std::vector<OutOfMemoryObserver> TensorMemory::observers() {
+  const Locked guard(observers_mutex_);
+  return observers_;
 }
 
 void TensorMemory::throw_out_of_memory(const Block& block) {
@@ -126,10 +132,7 @@ void TensorMemory::throw_out_of_memory(const Block& block) {
   const PoolStats stats = checked(pool_stats(cuda_device(block.device())));
   c10::reportOutOfMemoryToProfiler(static_cast<int64_t>(block.requested), stats.live_bytes,
                                    stats.reserved_bytes, block.stream.device());
-  std::unique_lock lock(observers_mutex_);
-  const std::vector<OutOfMemoryObserver> observers = observers_;
-  lock.unlock();
-  for (const OutOfMemoryObserver& observer : observers) {
+  for (const OutOfMemoryObserver& observer : observers()) {
     observer(block.device(), block.requested, std::min(info.total_bytes, stats.limit_bytes),
              info.free_bytes);
   }

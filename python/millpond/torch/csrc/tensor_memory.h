@@ -2,7 +2,6 @@
 
 #include <array>
 #include <atomic>
-#include <mutex>
 
 #include "books.h"
 #include "captures.h"
@@ -47,12 +46,13 @@ class TensorMemory {
   Error try_allocate(Block& block);
   void release(const Block& block);
   [[noreturn]] void throw_out_of_memory(const Block& block);
+  std::vector<OutOfMemoryObserver> observers();
   void tell_profiler(const Block& block, int64_t sign);
 
   WaitingRoom waiting_{streams};
   std::array<std::atomic<bool>, C10_COMPILE_TIME_MAX_GPUS> used_{};
-  std::mutex observers_mutex_;
-  std::vector<OutOfMemoryObserver> observers_;
+  Mutex observers_mutex_{LockRank::kLastMutex};
+  std::vector<OutOfMemoryObserver> observers_ MILLPOND_GUARDED_BY(observers_mutex_);
 };
 
 }  // namespace millpond::torch

@@ -36,16 +36,17 @@ bool WaitingRoom::has_finished(Entry& entry, bool wait) {
 }
 
 void WaitingRoom::add(Block block) {
-  const std::lock_guard guard(mutex_);
+  const Locked guard(mutex_);
   entries_.push_back({std::move(block), {}});
   empty_ = false;
-  streams_.unless_capturing([&] { record_fences(entries_.back(), nullptr); });
+  streams_.unless_capturing(
+      [&]() MILLPOND_REQUIRES(mutex_) { record_fences(entries_.back(), nullptr); });
 }
 
 std::vector<Block> WaitingRoom::take_finished(Effort effort) {
-  const std::lock_guard guard(mutex_);
+  const Locked guard(mutex_);
   bool recorded = false;
-  streams_.unless_capturing([&] {
+  streams_.unless_capturing([&]() MILLPOND_REQUIRES(mutex_) {
     DeviceFences device_fences;
     for (Entry& entry : entries_) {
       record_fences(entry, effort != Effort::kNoDeviceFence ? &device_fences : nullptr);

@@ -5,7 +5,6 @@
 #include <atomic>
 #include <list>
 #include <map>
-#include <mutex>
 
 #include "streams.h"
 
@@ -42,8 +41,8 @@ class WaitingRoom {
   static bool has_finished(Entry& entry, bool wait);
 
   Streams& streams_;
-  std::mutex mutex_;
-  std::list<Entry> entries_;
+  Mutex mutex_{LockRank::kTorchWaitingRoom};
+  std::list<Entry> entries_ MILLPOND_GUARDED_BY(mutex_);
   std::atomic<bool> empty_{true};
 };
 
