@@ -16,7 +16,8 @@ set_target_properties(fake_cuda PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lib)
 
 add_executable(fake_cuda_test
-  tests/capture_test.cpp tests/context_test.cpp tests/memory_test.cpp tests/order_test.cpp)
+  tests/capture_test.cpp tests/context_test.cpp tests/hold_test.cpp tests/memory_test.cpp
+  tests/order_test.cpp)
 target_link_libraries(fake_cuda_test PRIVATE fake_cuda GTest::gtest_main)
 add_test(NAME fake_cuda COMMAND fake_cuda_test --gtest_filter=-FakeConfigured.*)
 add_test(NAME fake_cuda.configured COMMAND fake_cuda_test --gtest_filter=FakeConfigured.*)

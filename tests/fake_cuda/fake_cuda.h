@@ -12,6 +12,7 @@
 
 #include <cuda.h>
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -126,6 +127,35 @@ void raise_sticky_error(CUresult code = CUDA_ERROR_ILLEGAL_ADDRESS);
 
 /// Whether this thread is inside the driver, so that a replaced `operator new` can spare it.
 bool in_driver();
+
+/// Holds one thread inside one call. It holds none of the driver's locks there, so the calls of
+/// other threads go on.
+class Hold {
+ public:
+  /// Whether the call has had its effect by the time it is held.
+  enum class Moment : uint8_t { Before, After };
+
+  /// For the `nth` such call (1 is the first).
+  explicit Hold(const char* name, uint64_t nth = 1, Moment moment = Moment::Before);
+
+  /// Runs `body`, and holds the calling thread if it makes that call. For one use only.
+  void run(const std::function<void()>& body);
+
+  /// Whether the thread is being held now.
+  [[nodiscard]] bool is_holding() const { return reached_ && !released_; }
+
+  /// Lets the thread go on, or pass if it has not yet come.
+  void release();
+
+ private:
+  friend struct HoldAccess;
+
+  size_t call_;
+  uint64_t calls_to_go_;
+  Moment moment_;
+  std::atomic<bool> reached_{false};
+  std::atomic<bool> released_{false};
+};
 
 // Resources.
 

@@ -16,7 +16,6 @@ namespace {
 
 // Calls with no lock read these, always relaxed, so that they order no threads.
 constexpr auto kRelaxed = std::memory_order_relaxed;
-constexpr size_t kAnyCall = kCallNames.size();
 std::array<std::atomic<uint64_t>, kAnyCall + 1> counts;
 std::atomic<bool> started;
 std::atomic<bool> forked;
@@ -65,17 +64,6 @@ struct Settings : Config {
   }
 };
 
-size_t index_of(const char* name) {
-  if (name == nullptr) {
-    return kAnyCall;
-  }
-  const auto* found = std::find(kCallNames.begin(), kCallNames.end(), name);
-  if (found == kCallNames.end()) {
-    abort_with("no such call", name);
-  }
-  return static_cast<size_t>(found - kCallNames.begin());
-}
-
 [[gnu::destructor]] void print_untaken_violations() {
   if (forked.load(kRelaxed)) {
     return;
@@ -86,6 +74,17 @@ size_t index_of(const char* name) {
 }
 
 }  // namespace
+
+size_t index_of(const char* name) {
+  if (name == nullptr) {
+    return kAnyCall;
+  }
+  const auto* found = std::find(kCallNames.begin(), kCallNames.end(), name);
+  if (found == kCallNames.end()) {
+    abort_with("no such call", name);
+  }
+  return static_cast<size_t>(found - kCallNames.begin());
+}
 
 Lock::Lock(bool wanted) : taken_(wanted && !holds_lock) {
   ++depth;

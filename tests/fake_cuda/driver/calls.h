@@ -89,6 +89,13 @@ void require_usable(Path path);
 /// Counts the call, and refuses if it must fail.
 void admit(CallId id, Path path);
 
+/// A name's place in kCallNames, or kAnyCall for null. Aborts if there is no such call.
+size_t index_of(const char* name);
+inline constexpr size_t kAnyCall = kCallNames.size();
+
+/// Waits here if a `Hold` has chosen this thread, call and moment.
+void wait_if_held(CallId id, Hold::Moment moment);
+
 template <typename Body>
 CUresult enter(Path path, const Body& body) {
   const Lock lock(needs_lock(path));
@@ -102,10 +109,13 @@ CUresult enter(Path path, const Body& body) {
 
 template <typename Body>
 CUresult call(CallId id, Path path, const Body& body) {
-  return enter(path, [&] {
+  wait_if_held(id, Hold::Moment::Before);
+  const CUresult result = enter(path, [&] {
     admit(id, path);
     body();
   });
+  wait_if_held(id, Hold::Moment::After);
+  return result;
 }
 
 /// The live counts, which each part keeps up under the lock.
