@@ -4,7 +4,7 @@ find_package(Threads REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS driver/*.cpp)
 add_library(fake_cuda SHARED ${sources})
 target_include_directories(fake_cuda PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/..)
-# For the arguments of the library's one kernel.
+# For the arguments of the library's one kernel, and the ranks of its locks.
 target_include_directories(fake_cuda PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(fake_cuda PUBLIC millpond_cuda_headers PRIVATE Threads::Threads)
 target_link_options(fake_cuda INTERFACE LINKER:--no-as-needed)

@@ -84,7 +84,9 @@ void set_lag(size_t operations);
 // The oracle.
 
 /// Returns and forgets what has gone wrong. Each text starts with its kind: "race", "in use" (an
-/// unmap, free or unregistering under work), "bad address", "bad handle", "deadlock" or "misuse".
+/// unmap, free or unregistering under work), "bad address", "bad handle", "deadlock", "misuse" or
+/// "lock". The last is any call under one of the library's spin locks, or a copy or a fill under a
+/// pool's mutex, in a build that checks locks; it is listed once however often it is made.
 /// Those never taken are written to standard error at exit.
 std::vector<std::string> take_violations();
 

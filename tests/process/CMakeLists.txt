@@ -17,7 +17,8 @@ if(MILLPOND_HAS_CUDA)
   add_test_objects(process_cuda first_capture_test.cpp pinned_size_test.cpp)
   add_test_objects(process_driver_variants driver_variants_test.cpp page_access_test.cpp
     staging_test.cpp)
-  add_process_suite(fake 200 process_environment process_cuda process_driver_variants millpond)
+  add_process_suite(fake 200 process_environment process_cuda process_driver_variants lock_check
+    millpond)
   add_test_objects(process_workers workers_test.cpp)
   add_backend_program(workers_fake fake process_workers backend_main millpond_internal)
   add_backend_test(process.fake.workers "" workers_fake)

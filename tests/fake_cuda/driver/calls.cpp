@@ -132,6 +132,18 @@ void violation(const char* format, ...) {
   immortal<Violations>().emplace_back(text.data());
 }
 
+void violation_once(const char* kind, const char* subject, const char* rest) {
+  if (forked.load(kRelaxed)) {
+    return;
+  }
+  const Lock lock;
+  std::string text = std::string(kind) + ": " + subject + ' ' + rest;
+  auto& all = immortal<Violations>();
+  if (std::find(all.begin(), all.end(), text) == all.end()) {
+    all.push_back(std::move(text));
+  }
+}
+
 std::vector<std::string> take_violations() {
   const Lock lock;
   return std::exchange(immortal<Violations>(), {});

@@ -36,6 +36,9 @@ inline void require(bool condition, CUresult code = CUDA_ERROR_INVALID_VALUE) {
 
 [[gnu::format(printf, 1, 2)]] void violation(const char* format, ...);
 
+/// The same, unless that very text is waiting to be taken.
+void violation_once(const char* kind, const char* subject, const char* rest);
+
 const Config& config();
 bool ignored(Fence fence);
 
@@ -93,6 +96,9 @@ void admit(CallId id, Path path);
 size_t index_of(const char* name);
 inline constexpr size_t kAnyCall = kCallNames.size();
 
+/// Reports a violation if the library holds a lock under which it may not make this call.
+void check_library_locks(CallId id);
+
 /// Waits here if a `Hold` has chosen this thread, call and moment.
 void wait_if_held(CallId id, Hold::Moment moment);
 
@@ -109,6 +115,7 @@ CUresult enter(Path path, const Body& body) {
 
 template <typename Body>
 CUresult call(CallId id, Path path, const Body& body) {
+  check_library_locks(id);
   wait_if_held(id, Hold::Moment::Before);
   const CUresult result = enter(path, [&] {
     admit(id, path);
