@@ -25,7 +25,7 @@ TEST_F(Soak, EveryBlockKeepsItsBytesUnderATightLimit) {
             << "peak live " << pool.peak_live_bytes << ", peak reserved "
             << pool.peak_reserved_bytes << ", limit " << kTrafficLimit << ", " << pool.memory_calls
             << " memory calls, " << pool.fence_calls << " fence calls\n";
-  EXPECT_GT(counts.allocations, counts.refusals);
+  expect_few_refusals(counts);
   EXPECT_LE(pool.peak_reserved_bytes, kTrafficLimit);
 }
 

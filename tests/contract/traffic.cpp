@@ -12,6 +12,8 @@ namespace {
 
 constexpr size_t kThreads = 8;
 constexpr int kStepsPerThread = 400;
+constexpr size_t kLimitStep = 16 * kMiB;
+constexpr size_t kLowestLimit = kTrafficLimit - 2 * kLimitStep;
 
 // Relaxed, so that counting orders no threads and hides no race.
 uint64_t add(std::atomic<uint64_t>& counter, uint64_t amount = 1) {
@@ -30,7 +32,11 @@ struct Shared {
   OwnedStream common_stream;
   std::atomic<uint64_t> allocations{0};
   std::atomic<uint64_t> refusals{0};
+  std::atomic<uint64_t> early_refusals{0};
   std::atomic<uint64_t> handovers{0};
+  /// Totals that only rise: of bytes as they are asked for, and once they are freed or refused.
+  std::atomic<uint64_t> asked_bytes{0};
+  std::atomic<uint64_t> returned_bytes{0};
 };
 
 /// One thread's work. It ends with work still queued, on streams that it destroys.
@@ -59,12 +65,18 @@ class Worker {
     }
     for (Block& block : blocks) {
       block.check(stream_);
-      client_->give_back(block);
+      give_back(block);
     }
   }
 
  private:
   size_t pick(size_t count) { return random_() % count; }
+
+  void give_back(Block& block) {
+    const size_t bytes = block.data() != nullptr ? block.size() : 0;
+    client_->give_back(block);
+    add(shared_.returned_bytes, bytes);
+  }
 
   void choose_route() {
     const Route route = kRoutes[pick(kRoutes.size())];
@@ -76,9 +88,15 @@ class Worker {
     // Debug mode writes and reads back every byte of a freed block.
     const bool small = in_debug_mode() || pick(2) == 0;
     const size_t bytes = 1 + pick(small ? size_t{256} << pick(10) : kMiB << pick(5));
-    const Result<void*> made =
-        client_->allocate(bytes, size_t{256} << (pick(8) == 0 ? pick(14) : 0));
+    const size_t alignment = size_t{256} << (pick(8) == 0 ? pick(14) : 0);
+    const uint64_t returned_before = add(shared_.returned_bytes, 0);
+    add(shared_.asked_bytes, bytes);
+    const Result<void*> made = client_->allocate(bytes, alignment);
     if (made.error() == Error::MemoryAllocationFailed) {
+      // However the threads ran, no more than this was wanted at any time during the call.
+      const uint64_t most_wanted = add(shared_.asked_bytes, 0) - returned_before;
+      add(shared_.early_refusals, most_wanted <= kLowestLimit / 4 * 3 ? 1 : 0);
+      add(shared_.returned_bytes, bytes);
       add(shared_.refusals);
       return;
     }
@@ -103,12 +121,13 @@ class Worker {
     block.check(reader);
     if (way == 1) {
       block.free(side_);
+      add(shared_.returned_bytes, block.size());
       return;
     }
     if (way == 2) {
       EXPECT_OK(allocator().declare_use(block.data(), 0, side_));
     }
-    client_->give_back(block);
+    give_back(block);
   }
 
   void trade(Block& block) {
@@ -133,7 +152,7 @@ bool disturb(uint64_t round) {
   if (round % 4 == 0) {
     EXPECT_OK(trim(device()));
   }
-  const size_t limit = kTrafficLimit - round % 3 * 16 * kMiB;
+  const size_t limit = kTrafficLimit - round % 3 * kLimitStep;
   const Error error = set_memory_limit(device(), limit);
   EXPECT_TRUE(error == Error::Ok || error == Error::InvalidState) << last_error_message();
   const Result<PoolStats> now = pool_stats(device());
@@ -172,7 +191,19 @@ TrafficCounts run_traffic(const std::function<bool(uint64_t)>& go_on) {
   for (const Mailbox& mailbox : shared.mailboxes) {
     mailbox.block.check(mailbox.stream);
   }
-  return {shared.allocations, shared.refusals, shared.handovers, tickets - kThreads, limit_changes};
+  return {shared.allocations, shared.refusals,    shared.early_refusals,
+          shared.handovers,   tickets - kThreads, limit_changes};
+}
+
+void expect_few_refusals(const TrafficCounts& counts) {
+  const uint64_t requests = counts.allocations + counts.refusals;
+  // The threads often want more than the limit, which turns down 4 to 7 requests in 100.
+  EXPECT_LE(counts.refusals, requests / 8);
+  // Only live blocks that share their pages with holes excuse an early one: at most 2 in 1,000.
+  // Without virtual memory, one small block can keep a whole segment from use.
+  if (device_info(device())->virtual_memory) {
+    EXPECT_LE(counts.early_refusals, requests / 100);
+  }
 }
 
 }  // namespace millpond::test

@@ -10,6 +10,8 @@ struct TrafficCounts {
   uint64_t allocations = 0;
   /// Requests that the limit turned down.
   uint64_t refusals = 0;
+  /// Those of them that came while all threads together wanted at most 3/4 of the lowest limit.
+  uint64_t early_refusals = 0;
   /// Blocks that were freed by a thread other than their own.
   uint64_t handovers = 0;
   uint64_t threads = 0;
@@ -23,5 +25,7 @@ inline constexpr size_t kTrafficLimit = size_t{96} << 20;
 /// thread trims and moves the limit. `go_on` is asked before each thread starts, from several
 /// threads at once, with the number started so far.
 TrafficCounts run_traffic(const std::function<bool(uint64_t)>& go_on);
+
+void expect_few_refusals(const TrafficCounts& counts);
 
 }  // namespace millpond::test
