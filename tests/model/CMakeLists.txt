@@ -11,14 +11,22 @@ set_source_files_properties(failing_heap.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSI
 add_executable(model_test device_test.cpp fault_test.cpp random_test.cpp
   serving_fault_test.cpp workloads.cpp)
 target_link_libraries(model_test PRIVATE model millpond_internal GTest::gtest_main)
-set(suites RandomPrograms OracleCatches StickyError SeveralDevices)
-# The sweeps fork thousands of times and start no thread.
-if(NOT MILLPOND_SANITIZE MATCHES thread)
-  list(APPEND suites DriverFaults HostFaults ServingFaults)
-endif()
-foreach(suite IN LISTS suites)
+foreach(suite RandomPrograms OracleCatches StickyError SeveralDevices)
   add_test(NAME model.${suite} COMMAND model_test --gtest_filter=${suite}.*)
 endforeach()
+
+# The sweeps fork thousands of times and start no thread. They are the longest tests under ASan, so
+# they start first, in parts that run side by side.
+function(add_sweep name filter)
+  if(NOT MILLPOND_SANITIZE MATCHES thread)
+    add_test(NAME model.${name} COMMAND model_test --gtest_filter=${filter})
+    set_tests_properties(model.${name} PROPERTIES COST 50 TIMEOUT 600)
+  endif()
+endfunction()
+add_sweep(DriverFaults DriverFaults.OnVirtualMemory)
+add_sweep(DriverFaults.other_modes DriverFaults.*-DriverFaults.OnVirtualMemory)
+add_sweep(HostFaults HostFaults.*)
+add_sweep(ServingFaults ServingFaults.*)
 
 if(MILLPOND_BUILD_FUZZER)
   if(NOT CMAKE_CXX_COMPILER_ID MATCHES Clang)
