@@ -9,13 +9,14 @@ include_directories(${CMAKE_CURRENT_SOURCE_DIR})
 set(trace_suites
   suites/baseline.cpp suites/limit.cpp suites/new_sizes.cpp suites/paired_replay.cpp
   suites/scaled_trace.cpp suites/tensors.cpp suites/trace_passes.cpp suites/traces.cpp)
+set(pair_suites suites/baseline_churn.cpp suites/streams.cpp suites/tags.cpp)
 add_executable(millpond_bench
   cell.cpp conditions.cpp grid.cpp library_copy.cpp main.cpp millpond_contenders.cpp report.cpp
   rig.cpp roster.cpp
   suites/adapters.cpp suites/batch.cpp suites/buffer.cpp suites/churn.cpp suites/churner.cpp
   suites/copies.cpp suites/file.cpp suites/host_memory.cpp suites/pinned.cpp
   suites/race.cpp suites/recording.cpp suites/scaling.cpp suites/servers.cpp suites/sharing.cpp
-  suites/sort.cpp ${trace_suites})
+  suites/sort.cpp ${pair_suites} ${trace_suites})
 target_link_libraries(millpond_bench PRIVATE
   millpond millpond_formats millpond_private CLI11::CLI11 nlohmann_json::nlohmann_json)
 # Nothing in these is timed, and optimising their header libraries would take most of the build.
@@ -26,6 +27,7 @@ if(NOT DEFINED CMAKE_UNITY_BUILD)
   set_target_properties(millpond_bench PROPERTIES UNITY_BUILD ON)
 endif()
 set_source_files_properties(${trace_suites} PROPERTIES UNITY_GROUP traces)
+set_source_files_properties(${pair_suites} PROPERTIES UNITY_GROUP pairs)
 set_source_files_properties(cell.cpp grid.cpp rig.cpp roster.cpp PROPERTIES UNITY_GROUP harness)
 
 # add_peer(<name> [SOURCES <file>...] [HEADERS <folder>...] [LIBRARIES <library>...]) builds a
@@ -68,7 +70,11 @@ if(MILLPOND_BUILD_TESTS)
              COMMAND millpond_bench --device cuda --suites adapters --duration 0.001)
     add_test(NAME bench.servers.fake
              COMMAND millpond_bench --device cuda --suites servers --shrink 256)
-    set_tests_properties(bench.adapters.fake bench.servers.fake PROPERTIES ENVIRONMENT_MODIFICATION
+    add_test(NAME bench.tags_and_streams.fake COMMAND ${CMAKE_COMMAND}
+      -DBENCH=$<TARGET_FILE:millpond_bench> -Ddevice=cuda
+      -P ${CMAKE_CURRENT_SOURCE_DIR}/tests/tags_and_streams.cmake)
+    set_tests_properties(bench.adapters.fake bench.servers.fake bench.tags_and_streams.fake
+      PROPERTIES ENVIRONMENT_MODIFICATION
       LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:fake_cuda>)
   endif()
   # The sanitizers cannot load a library with deep binding.

@@ -106,6 +106,8 @@ class BoundInCopy {
 
 }  // namespace
 
+bool is_library_shared() { return dlsym(RTLD_DEFAULT, "millpond_allocate_async") != nullptr; }
+
 std::string linked_library_path() {
   const void* function = dlsym(RTLD_DEFAULT, "millpond_allocate_async");
   Dl_info library{};

@@ -10,6 +10,8 @@
 
 namespace millpond::bench {
 
+bool is_library_shared();
+
 /// The file of the libmillpond.so that this program is linked to. Throws in a static build.
 std::string linked_library_path();
 

@@ -61,8 +61,8 @@ void describe(CLI::App& app, Arguments& arguments) {
                  "Divide the sizes of the servers suite; by default 1, or 16 on the CPU")
       ->check(CLI::IsMember({1, 2, 4, 8, 16, 32, 64, 128, 256}));
   app.add_option("--baseline", arguments.options.baseline,
-                 "An earlier libmillpond.so to compare with on the traces; by default no other "
-                 "suite then runs")
+                 "An earlier libmillpond.so to compare with on the traces and in churn; by default "
+                 "no other suite then runs")
       ->check(CLI::ExistingFile);
   app.add_option("--loads", arguments.options.loads,
                  "Loads of the baseline for each figure; more take longer and narrow the interval")
@@ -121,13 +121,16 @@ Names choose_contenders(const Names& chosen, Options& options) {
 
 void choose_baseline(Arguments& arguments) {
   if (arguments.options.baseline.empty()) {
-    if (std::ranges::count(arguments.suites, kBaselineSuite.name) != 0) {
-      throw std::runtime_error("the baseline suite needs --baseline");
+    for (const Suite* suite : {&kBaselineSuite, &kBaselineChurnSuite}) {
+      if (std::ranges::count(arguments.suites, suite->name) != 0) {
+        throw std::runtime_error("the " + std::string(suite->name) + " suite needs --baseline");
+      }
     }
-  } else if (arguments.traces.empty()) {
+  } else if (arguments.traces.empty() && is_chosen(arguments.suites, kBaselineSuite.name)) {
     throw std::runtime_error("--baseline needs a trace, or a folder of them");
   } else if (arguments.suites.empty()) {
     arguments.suites.emplace_back(kBaselineSuite.name);
+    arguments.suites.emplace_back(kBaselineChurnSuite.name);
   }
 }
 

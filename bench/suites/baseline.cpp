@@ -18,6 +18,8 @@
 namespace millpond::bench {
 namespace {
 
+constexpr size_t kMemoryPasses = 5;
+
 /// A way to call the pool.
 struct Route {
   const char* name;
@@ -85,6 +87,30 @@ void measure_load(const formats::Trace& trace, bool on_null_stream, bool is_new_
   }
 }
 
+/// Peak reserved / peak live in a new copy of a library, alone on the device.
+double reserved_over_live(const std::string& library, const formats::Trace& trace,
+                          const Route& route, const Rig& rig) {
+  const LibraryCopy copy(library);
+  const auto contender = (copy.*route.start)(rig.setting());
+  std::vector<Block> blocks(trace.slot_count);
+  for (size_t pass = 0; pass < kMemoryPasses; ++pass) {
+    contender->replay(trace.events, blocks);
+    rig.synchronize();
+  }
+  const size_t reserved = contender->peak_reserved_bytes();
+  copy.trim(rig.setting().device);
+  return ratio(reserved, trace.peak_live_bytes);
+}
+
+void add_memory(const formats::Trace& trace, const Route& route, const Rig& rig,
+                const Options& options, Figures& figures) {
+  const double ours = reserved_over_live(linked_library_path(), trace, route, rig);
+  const double theirs = reserved_over_live(options.baseline, trace, route, rig);
+  figures[of_route(route, "new_reserved_over_live")] = ours;
+  figures[of_route(route, "old_reserved_over_live")] = theirs;
+  figures[of_route(route, "reserved_ratio")] = ours / theirs;
+}
+
 void add_route(const Route& route, const std::vector<PairedTimes>& loads, Figures& figures) {
   const auto count = static_cast<double>(loads.size());
   const auto mean = [&](auto value_in) {
@@ -104,14 +130,19 @@ void add_route(const Route& route, const std::vector<PairedTimes>& loads, Figure
 Figures measure_baseline(const Cell& cell, const Options& options) {
   const formats::Trace trace = formats::read_trace(cell.workload);
   std::array<std::vector<PairedTimes>, kRoutes.size()> times;
+  Figures figures;
   for (const bool on_null_stream : {false, true}) {
     const Rig rig = on_null_stream ? Rig::on_null_stream(options.device, trace.stream_count)
                                    : Rig(options.device, trace.stream_count);
     for (size_t load = 0; load < options.loads; ++load) {
       measure_load(trace, on_null_stream, load % 2 == 0, rig, options, times);
     }
+    for (const Route& route : kRoutes) {
+      if (!on_null_stream && !route.is_on_null_stream) {
+        add_memory(trace, route, rig, options, figures);
+      }
+    }
   }
-  Figures figures;
   for (size_t route = 0; route < kRoutes.size(); ++route) {
     add_route(kRoutes[route], times[route], figures);
   }
@@ -151,6 +182,23 @@ void print_each_trace(const Grid& grid, const std::vector<Workload>& workloads) 
   print_markdown_table(rows);
 }
 
+void report_memory(const Grid& grid, Report& report) {
+  for (const Route& route : kRoutes) {
+    if (route.is_on_null_stream) {
+      continue;
+    }
+    const std::string ratios = of_route(route, "reserved_ratio");
+    grid.print("Peak reserved / peak live, " + std::string(route.label) + ": new, old, new / old.",
+               {{of_route(route, "new_reserved_over_live"), 3},
+                {of_route(route, "old_reserved_over_live"), 3},
+                {ratios, 3}},
+               Grid::Means::Show);
+    report.targets.push_back(
+        {"Reserved / live over the baseline's, " + std::string(route.label) + ": the worst trace",
+         Goal::AtMost, 1.03, grid.worst(kBaseline, ratios)});
+  }
+}
+
 void run_baseline(const Options& options, Report& report) {
   if (options.baseline.empty()) {
     return;
@@ -184,6 +232,7 @@ void run_baseline(const Options& options, Report& report) {
   std::cout << "Allocate + free, ns: the geometric mean over the traces.\n\n";
   print_markdown_table(times);
   print_each_trace(grid, workloads);
+  report_memory(grid, report);
 }
 
 }  // namespace

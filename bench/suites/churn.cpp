@@ -5,7 +5,6 @@
 #include <latch>
 #include <vector>
 
-#include "core/sizes.h"
 #include "rig.h"
 #include "roster.h"
 #include "stopwatch.h"
@@ -14,9 +13,6 @@
 
 namespace millpond::bench {
 namespace {
-
-constexpr size_t kSlots = 1024;
-constexpr SizeRange kSizes = {256, 16 * kMiB};
 
 struct ThreadResult {
   size_t pairs = 0;
@@ -27,10 +23,10 @@ struct ThreadResult {
 
 ThreadResult churn(const Rig& rig, Contender& contender, size_t stream, double seconds,
                    std::latch& warm, const Stopwatch& watch) {
-  Churner churner(contender, stream, kSizes);
+  Churner churner(contender, stream, kChurnSizes);
   try {
     rig.enter();
-    churner.warm_up(kSlots, seconds);
+    churner.warm_up(kChurnSlots, seconds);
   } catch (...) {
     warm.count_down();
     throw;

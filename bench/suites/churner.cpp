@@ -47,6 +47,19 @@ void Churner::warm_up(size_t count, double seconds) {
   run_for(seconds / 2);
 }
 
+void Churner::free_all() {
+  std::vector<formats::TraceEvent> events(set_.blocks.size());
+  for (uint32_t slot = 0; slot < events.size(); ++slot) {
+    events[slot] = {.size = set_.blocks[slot].bytes,
+                    .slot = slot,
+                    .stream = static_cast<uint16_t>(set_.stream),
+                    .action = formats::Action::Free};
+  }
+  contender_->replay(events, set_.blocks);
+  set_.blocks.clear();
+  set_.live_bytes = 0;
+}
+
 Churner::Run Churner::run_for(double seconds) {
   Run run;
   const Stopwatch watch;

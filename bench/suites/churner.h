@@ -14,8 +14,12 @@ struct SizeRange {
   size_t largest = 0;
 };
 
+/// What each thread of the churn suite keeps live.
+inline constexpr size_t kChurnSlots = 1024;
+inline constexpr SizeRange kChurnSizes = {256, size_t{16} << 20};
+
 /// Keeps a set of blocks live on one stream, and replaces one at random, again and again. Every
-/// contender meets the same sequence. The blocks are never given back.
+/// contender meets the same sequence. Only `free_all` gives the blocks back.
 class alignas(128) Churner {  // Threads that churn side by side must share no cache line.
  public:
   struct Run {
@@ -29,6 +33,8 @@ class alignas(128) Churner {  // Threads that churn side by side must share no c
   void warm_up(size_t count, double seconds);
 
   Run run_for(double seconds);
+
+  void free_all();
 
   [[nodiscard]] size_t peak_live_bytes() const { return set_.peak_live_bytes; }
 

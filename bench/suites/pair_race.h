@@ -33,25 +33,42 @@ template <typename Pair>
   return ns_per_pair(watch.seconds(), kPairs);
 }
 
-/// Times two ways to allocate and free in short turns, so that the machine's noise falls on both.
-template <typename PoolPair, typename AdapterPair>
-Figures race_pairs(double seconds, const PoolPair& pool_pair, const AdapterPair& adapter_pair) {
-  time_pairs(pool_pair);
-  time_pairs(adapter_pair);
-  std::vector<double> pool;
-  std::vector<double> adapter;
+/// Medians over the turns.
+struct TurnTimes {
+  double first = 0;
+  double second = 0;
+  /// The second's time over the first's.
+  double ratio = 0;
+};
+
+/// Runs two functions that each return a time in short turns, so that the machine's noise falls on
+/// both. The first turn of each does not count.
+template <typename First, typename Second>
+TurnTimes time_in_turns(double seconds, const First& time_first, const Second& time_second) {
+  time_first();
+  time_second();
+  std::vector<double> first;
+  std::vector<double> second;
   std::vector<double> ratios;
   for (const Stopwatch watch; ratios.empty() || watch.seconds() < seconds;) {
     if (ratios.size() % 2 == 0) {
-      pool.push_back(time_pairs(pool_pair));
-      adapter.push_back(time_pairs(adapter_pair));
+      first.push_back(time_first());
+      second.push_back(time_second());
     } else {
-      adapter.push_back(time_pairs(adapter_pair));
-      pool.push_back(time_pairs(pool_pair));
+      second.push_back(time_second());
+      first.push_back(time_first());
     }
-    ratios.push_back(adapter.back() / pool.back());
+    ratios.push_back(second.back() / first.back());
   }
-  return {{"pool_ns", median(pool)}, {"adapter_ns", median(adapter)}, {"ratio", median(ratios)}};
+  return {median(first), median(second), median(ratios)};
+}
+
+/// Times two ways to allocate and free.
+template <typename PoolPair, typename AdapterPair>
+Figures race_pairs(double seconds, const PoolPair& pool_pair, const AdapterPair& adapter_pair) {
+  const TurnTimes times = time_in_turns(
+      seconds, [&] { return time_pairs(pool_pair); }, [&] { return time_pairs(adapter_pair); });
+  return {{"pool_ns", times.first}, {"adapter_ns", times.second}, {"ratio", times.ratio}};
 }
 
 }  // namespace millpond::bench

@@ -24,6 +24,8 @@ extern const Suite kLimitSuite;
 extern const Suite kBufferSuite;
 extern const Suite kChurnSuite;
 extern const Suite kScalingSuite;
+extern const Suite kTagSuite;
+extern const Suite kStreamSuite;
 extern const Suite kCopySuite;
 extern const Suite kTwoCoreCopySuite;
 extern const Suite kBatchSuite;
@@ -34,12 +36,13 @@ extern const Suite kSortSuite;
 extern const Suite kRecordingSuite;
 extern const Suite kServerSuite;
 extern const Suite kBaselineSuite;
+extern const Suite kBaselineChurnSuite;
 
 inline constexpr std::array kSuites = {
-    &kTraceSuite,  &kNewSizeSuite, &kTensorSuite,  &kLimitSuite,       &kBufferSuite,
-    &kChurnSuite,  &kScalingSuite, &kCopySuite,    &kTwoCoreCopySuite, &kBatchSuite,
-    &kFileSuite,   &kPinnedSuite,  &kAdapterSuite, &kSortSuite,        &kRecordingSuite,
-    &kServerSuite, &kBaselineSuite};
+    &kTraceSuite,       &kNewSizeSuite,   &kTensorSuite, &kLimitSuite,    &kBufferSuite,
+    &kChurnSuite,       &kScalingSuite,   &kTagSuite,    &kStreamSuite,   &kCopySuite,
+    &kTwoCoreCopySuite, &kBatchSuite,     &kFileSuite,   &kPinnedSuite,   &kAdapterSuite,
+    &kSortSuite,        &kRecordingSuite, &kServerSuite, &kBaselineSuite, &kBaselineChurnSuite};
 
 inline double ratio(size_t a, size_t b) { return static_cast<double>(a) / static_cast<double>(b); }
 

@@ -28,3 +28,8 @@ file(WRITE torch_broken.csv "action,id,size,stream\nfree,1,8,0\n")
 run_bench(0 --suites tensors --contenders torch torch_broken.csv torch_small.csv)
 expect("${output}" "torch_broken \\| failed \\|")
 expect_row("Allocate . destroy" torch_small 1)
+
+if(SHARED)
+  run_bench(0 --suites tags --contenders millpond-torch)
+  expect("${output}" "millpond-torch: a tagged pair[^|]*\\| at most 1.25 \\| [0-9]")
+endif()
