@@ -31,10 +31,6 @@ void VirtualContract::SetUp() {
   Contract::SetUp();
 }
 
-size_t usable_share(size_t bytes) {
-  return device_info(device())->virtual_memory ? bytes * 3 / 4 : bytes / 2;
-}
-
 Client::Client(Route route, Stream stream)
     : route_(route),
       stream_(stream),

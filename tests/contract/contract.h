@@ -31,10 +31,6 @@ class VirtualContract : public Contract {
   void SetUp() override;
 };
 
-/// How much of `bytes` equal blocks must be able to fill. Without virtual memory, the end of each
-/// segment may go unused.
-size_t usable_share(size_t bytes);
-
 /// The ways to allocate and free on a stream, for promises that hold for each of them.
 enum class Route { Plain, Raw, Bound };
 inline constexpr std::array kRoutes{Route::Plain, Route::Raw, Route::Bound};

@@ -79,7 +79,7 @@ TEST_F(FullDevice, CachedMemoryIsUsedAndRunningOutIsRecoverable) {
   {
     std::vector<Block> blocks = exhaust(stream_, 4 * kMiB);
     EXPECT_TRUE(mentions(last_error_message(), "free"));
-    EXPECT_GE(blocks.size() * 4 * kMiB, usable_share(kLeft));
+    EXPECT_GE(blocks.size() * 4 * kMiB, kLeft * 3 / 4);
     for (Block& block : blocks) {
       block.free(stream_);
     }

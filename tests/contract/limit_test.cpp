@@ -5,6 +5,16 @@ namespace {
 
 constexpr size_t kLimit = 64 * kMiB;
 
+/// How much of a limit equal blocks must fill: its whole pages, less one block and a share for
+/// rounding. Without virtual memory that share is also for the ends of segments.
+size_t least_filled(size_t limit, size_t block_bytes) {
+  if (in_debug_mode()) {
+    return limit / 4 * 3;
+  }
+  const size_t pages = round_down(limit, 2 * kMiB);
+  return pages - pages / (device_info(device())->virtual_memory ? 16 : 8) - block_bytes;
+}
+
 class Limit : public Contract {
  protected:
   void SetUp() override {
@@ -46,7 +56,7 @@ TEST_F(Limit, ReservedMemoryNeverPassesItAndMostOfItCanBeUsed) {
       const std::vector<Block> blocks = exhaust(stream_, bytes);
       EXPECT_EQ(stats().limit_bytes, limit);
       EXPECT_LE(stats().peak_reserved_bytes, limit);
-      EXPECT_GE(blocks.size() * bytes, usable_share(limit));
+      EXPECT_GE(blocks.size() * bytes, least_filled(limit, bytes));
     }
   }
 }
