@@ -31,6 +31,16 @@ if(MILLPOND_HAS_CUDA)
   add_backend_test(contract.fake.exact MILLPOND_DEBUG=exact contract_fake)
   add_backend_test(contract.fake.concurrent FAKE_CUDA_CONCURRENT=1 contract_fake
     --gtest_filter=*Stress.*:LockCheck.*)
+
+  # These hold threads in driver calls, or count those calls, which only the fake allows.
+  add_test_objects(contract_waits
+    device_waits_test.cpp hit_waits_test.cpp many_streams_test.cpp remote_record_test.cpp
+    sleep_waits_test.cpp)
+  add_backend_program(waits_fake fake
+    contract_fixture contract_waits held_call backend_main millpond_internal)
+  add_backend_test(contract.fake.waits FAKE_CUDA_DEVICE_COUNT=2 waits_fake
+    --gtest_filter=-ManyStreams.*)
+  add_backend_test(contract.fake.many_streams "" waits_fake --gtest_filter=ManyStreams.*)
 endif()
 
 if(MILLPOND_HAS_KERNELS)
