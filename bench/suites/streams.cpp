@@ -13,13 +13,16 @@ namespace {
 
 constexpr size_t kFewStreams = 40;
 constexpr size_t kManyStreams = 4000;
+/// Pairs between two readings of the clock.
+constexpr size_t kPairsPerReading = 400;
 
 struct StreamsRun {
   double ns_per_pair = 0;
   size_t peak_reserved_bytes = 0;
 };
 
-/// Makes a pair on each stream in turn. The first passes bring every stream into use.
+/// Makes a pair on each stream in turn. The first pass, which is not timed, brings every stream
+/// into use.
 StreamsRun run_in_turn(const Cell& cell, const Options& options, Setting setting, size_t streams) {
   setting.streams.resize(streams);
   const auto contender = prepare(cell.contender)(setting);
@@ -29,12 +32,15 @@ StreamsRun run_in_turn(const Cell& cell, const Options& options, Setting setting
       pass.push_back({std::stoul(cell.workload), 0, static_cast<uint16_t>(pair % streams), action});
     }
   }
+  Block block;
+  contender->replay(pass, {&block, 1});
+  size_t next = 0;
   const auto ns_over = [&](double seconds) {
-    Block block;
     size_t pairs = 0;
     const Stopwatch watch;
-    for (; pairs == 0 || watch.seconds() < seconds; pairs += kManyStreams) {
-      contender->replay(pass, {&block, 1});
+    for (; pairs == 0 || watch.seconds() < seconds; pairs += kPairsPerReading) {
+      contender->replay(std::span(pass).subspan(next, 2 * kPairsPerReading), {&block, 1});
+      next = (next + 2 * kPairsPerReading) % pass.size();
     }
     return ns_per_pair(watch.seconds(), pairs);
   };
