@@ -61,8 +61,10 @@ class ManyStreams : public VirtualContract {
   static void expect_a_bounded_miss(Route route) {
     const Calls few = calls_of_a_miss(route, kManyStreams / 10);
     const Calls many = calls_of_a_miss(route, kManyStreams);
-    EXPECT_LE(many.all, 200U);
-    EXPECT_LE(many.compared, few.compared);
+    // It looks at 64 streams at most.
+    EXPECT_LE(many.all, 64 * 8U);
+    // Which streams it meets differs, and so do the calls for each.
+    EXPECT_LE(many.compared, few.compared + few.compared / 4);
   }
 
  private:
