@@ -38,13 +38,18 @@ Figures measure_tags(const Cell& cell, const Options& options) {
       turn.push_back({std::stoul(cell.workload), 0, 0, action});
     }
   }
-  const TurnTimes times = time_in_turns(
-      options.duration_seconds, [&] { return time_turn(*contender, turn, nullptr); },
-      [&] { return time_turn(*contender, turn, "bench"); });
+  // Once a process has used a tag, its untagged calls too look for one.
+  const auto untagged = [&] { return time_turn(*contender, turn, nullptr); };
+  const double before_ns = time_in_turns(options.duration_seconds / 2, untagged, untagged).first;
+  const TurnTimes times = time_in_turns(options.duration_seconds, untagged,
+                                        [&] { return time_turn(*contender, turn, "bench"); });
   if (value_of(tag_stats(options.device, "bench")).allocations == 0) {
     throw std::runtime_error("the tag was not used");
   }
-  return {{"untagged_ns", times.first}, {"tagged_ns", times.second}, {"ratio", times.ratio}};
+  return {{"before_tags_ns", before_ns},
+          {"untagged_ns", times.first},
+          {"tagged_ns", times.second},
+          {"ratio", times.ratio}};
 }
 
 void run_tags(const Options& options, Report& report) {
@@ -60,9 +65,10 @@ void run_tags(const Options& options, Report& report) {
       {{std::to_string(kPairBytes), "4 KiB"}, {std::to_string(kLargePairBytes), "1 MiB"}},
       contenders, options);
   grid.print(
-      "Each cell: median ns per allocate + free with no tag, and with one; the median of their "
-      "ratio.",
-      {{"untagged_ns", 1}, {"tagged_ns", 1}, {"ratio", 3}}, Grid::Means::Omit);
+      "Each cell: median ns per allocate + free before any tag is used, then with no tag and with "
+      "one in turns; the median ratio of those two.",
+      {{"before_tags_ns", 1}, {"untagged_ns", 1}, {"tagged_ns", 1}, {"ratio", 3}},
+      Grid::Means::Omit);
   add_outcomes(report, grid);
   for (const std::string_view contender : contenders) {
     report.targets.push_back({std::string(contender) + ": a tagged pair over an untagged one",
