@@ -124,7 +124,7 @@ class FreeList {
     }
     return range.end == top_ ? kTopBin : size_bin(range.end - range.start);
   }
-  [[nodiscard]] Index neighbour(BlockEntry entry, Address boundary) const {
+  [[nodiscard, gnu::always_inline]] Index neighbour(BlockEntry entry, Address boundary) const {
     return entry.is(BlockEntry::kFree, cache_) && !map_.starts_segment(boundary) ? entry.node()
                                                                                  : kNone;
   }
@@ -152,7 +152,7 @@ class FreeList {
   std::array<Index, kBins> heads_{};
 };
 
-inline unsigned FreeList::next_bin(unsigned bin) const {
+[[gnu::always_inline]] inline unsigned FreeList::next_bin(unsigned bin) const {
   const unsigned word = bin / 64;
   if (const uint64_t here = used_bins_[word] >> (bin % 64); here != 0) {
     return bin + static_cast<unsigned>(std::countr_zero(here));
@@ -165,7 +165,7 @@ inline unsigned FreeList::next_bin(unsigned bin) const {
   return found * 64 + static_cast<unsigned>(std::countr_zero(used_bins_[found]));
 }
 
-inline void FreeList::link(Index index, unsigned bin) {
+[[gnu::always_inline]] inline void FreeList::link(Index index, unsigned bin) {
   Node& node = nodes_[index];
   node.bin = bin;
   node.previous = kNone;
@@ -176,7 +176,7 @@ inline void FreeList::link(Index index, unsigned bin) {
   used_words_ |= uint64_t{1} << (bin / 64);
 }
 
-inline void FreeList::unlink(Index index) {
+[[gnu::always_inline]] inline void FreeList::unlink(Index index) {
   Node* const nodes = nodes_.data();
   const unsigned bin = nodes[index].bin;
   const Index previous = nodes[index].previous;
@@ -188,7 +188,7 @@ inline void FreeList::unlink(Index index) {
   used_words_ ^= uint64_t{word == 0} << (bin / 64);
 }
 
-inline void FreeList::rebin(Index index) {
+[[gnu::always_inline]] inline void FreeList::rebin(Index index) {
   if (const unsigned bin = bin_of(nodes_[index]); bin != nodes_[index].bin) {
     unlink(index);
     link(index, bin);
@@ -202,14 +202,14 @@ inline FreeList::Index FreeList::take_spare() {
   return index;
 }
 
-inline void FreeList::recycle(Index index) {
+[[gnu::always_inline]] inline void FreeList::recycle(Index index) {
   unlink(index);
   nodes_[index].next = spares_;
   spares_ = index;
   ++spare_count_;
 }
 
-inline FreeList::Index FreeList::find(size_t size) const {
+[[gnu::always_inline]] inline FreeList::Index FreeList::find(size_t size) const {
   const unsigned own = size_bin(size);
   Index index = heads_[own];
   for (unsigned step = 0; index != kNone && step < kScanLength; ++step) {
@@ -226,7 +226,7 @@ inline FreeList::Index FreeList::find(size_t size) const {
   return nodes_[index].end - nodes_[index].start >= size ? index : kNone;
 }
 
-inline Address FreeList::take_front(Index index, size_t size) {
+[[gnu::always_inline]] inline Address FreeList::take_front(Index index, size_t size) {
   Node& node = nodes_[index];
   const Address start = node.start;
   const Range rest{start + size, node.end};

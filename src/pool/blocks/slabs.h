@@ -81,7 +81,8 @@ class Slabs {
 
   /// Makes a slot that is not live free. One empty slab a class is kept, and another goes to the
   /// free list: then the result is the block that it joined. Uses a reserved node of the free list.
-  const FreeBlock* put_slot(Slab& slab, uint64_t slot, Epoch epoch, Epoch completed) {
+  [[gnu::always_inline]] const FreeBlock* put_slot(Slab& slab, uint64_t slot, Epoch epoch,
+                                                   Epoch completed) {
     slab.epoch = std::max(slab.epoch, epoch);
     if (slab.free_slots == 0) {
       link(slab);

@@ -16,6 +16,7 @@ Heaps::Heaps(DevicePool& pool, const Options& options, DeviceMutex& mutex, Budge
       backup_(backup),
       main_(pool, options, nullptr, mutex, budget, gauge_, pages, virtual_pages, fences, backup),
       list_{&main_} {
+  main_.set_counted_for_device(false);
   for (std::atomic<Heap*>& heap : by_tag_) {
     heap.store(main_.is_virtual() ? nullptr : &main_, std::memory_order_relaxed);
   }
@@ -56,6 +57,10 @@ Result<Heap*> Heaps::of_tag(const Tag& tag) {
   if (main_.pages().pages_stay()) {
     heap->pages().keep_in_place();
   }
+  if (tagged_.empty()) {
+    main_.set_counted_for_device(true);
+    gauge_.note_earlier_peak(main_.gauge().peak_with_outside());
+  }
   Heap* made = list_[count_++] = tagged_.emplace_back(std::move(heap)).get();
   has_tags_.store(true, std::memory_order_relaxed);
   by_tag_[tag.number].store(made, std::memory_order_release);
@@ -78,6 +83,14 @@ size_t Heaps::live_bytes() const {
   return bytes;
 }
 
+size_t Heaps::estimate_live_bytes() const {
+  return tagged_.empty() ? main_.gauge().live() + main_.region_bytes() : gauge_.live();
+}
+
+size_t Heaps::peak_live_bytes() const {
+  return tagged_.empty() ? main_.gauge().peak_with_outside() : gauge_.peak();
+}
+
 PoolStats Heaps::measure() const {
   PoolStats total;
   for (const Heap* heap : all()) {
@@ -91,7 +104,7 @@ PoolStats Heaps::measure() const {
     total.memory_calls += part.memory_calls;
     total.fence_calls += part.fence_calls;
   }
-  total.peak_live_bytes = std::max(gauge_.peak(), total.live_bytes);
+  total.peak_live_bytes = std::max(peak_live_bytes(), total.live_bytes);
   total.peak_reserved_bytes = budget_.peak();
   total.limit_bytes = budget_.limit();
   return total;

@@ -59,9 +59,11 @@ class Heaps {
   /// The main one first. The list stays good while the mutex is free, though it misses later heaps.
   [[nodiscard]] std::span<Heap* const> all() const DEVICE_LOCKED { return {list_.data(), count_}; }
 
-  /// Of the whole device, without what is asleep.
-  [[nodiscard]] const LiveGauge& gauge() const { return gauge_; }
+  // Of the whole device, without what is asleep.
   [[nodiscard]] size_t live_bytes() const DEVICE_LOCKED;
+  /// Near enough for a policy, and with no look at every stream.
+  [[nodiscard]] size_t estimate_live_bytes() const DEVICE_LOCKED;
+  [[nodiscard]] size_t peak_live_bytes() const DEVICE_LOCKED;
   [[nodiscard]] PoolStats measure() const DEVICE_LOCKED;
   void reset_peaks() DEVICE_LOCKED;
 
@@ -76,6 +78,7 @@ class Heaps {
   VirtualPages* virtual_pages_;
   Fences& fences_;
   HostBackup* backup_;
+  /// Unused until the first tag, as the main heap's own then says the same.
   LiveGauge gauge_;
   Heap main_;
   std::array<std::atomic<Heap*>, 1 + kMostTags> by_tag_{};

@@ -50,7 +50,7 @@ void RoomLadder::release_idle_for(const Need& need, DeviceLock& lock) {
       (need.blocks_of != nullptr && need.size <= need.blocks_of->unused_bytes())) {
     return;
   }
-  const size_t peak = std::max(heaps_.gauge().peak(), heaps_.gauge().live() + need.size);
+  const size_t peak = std::max(heaps_.peak_live_bytes(), heaps_.estimate_live_bytes() + need.size);
   const size_t surplus = excess(budget_.taken() + need.size, peak);
   if (std::min(surplus, main.unused_bytes()) > std::max(peak / kSlack, kMinPool)) {
     if (need.may_fence && need.may_fence()) {

@@ -61,6 +61,13 @@ class Heap final : public AddressOwner {
   [[nodiscard]] size_t unused_bytes() const DEVICE_LOCKED {
     return excess(pages_.reserved(PageTable::Use::kBlocks), gauge_.live());
   }
+  /// Of its blocks, with its regions outside.
+  [[nodiscard]] const LiveGauge& gauge() const { return gauge_; }
+  [[nodiscard]] size_t region_bytes() const { return regions_.live_bytes(); }
+  void set_counted_for_device(bool counted) DEVICE_LOCKED {
+    caches_.set_counted_for_device(counted);
+    regions_.set_counted_for_device(counted);
+  }
   /// Exact; 0 while asleep.
   [[nodiscard]] size_t live_bytes() const DEVICE_LOCKED;
   [[nodiscard]] std::vector<Range> home_pages() const DEVICE_LOCKED { return home_.pages(); }

@@ -19,7 +19,7 @@ class CacheQueue {
     links_.resize(size_t{id} + 1);
   }
 
-  void push(CacheId id) {
+  [[gnu::noinline]] void push(CacheId id) {
     const Locked guard(lock_);
     if (!std::exchange(links_[id].is_queued, true)) {
       (size_++ == 0 ? first_ : links_[last_].next) = id;

@@ -25,8 +25,8 @@ class EventPolicy {
 
   /// Called after each free, with the free list's bytes before and after it, the unsealed bytes of
   /// the block that it joined, and the cache's live bytes.
-  bool wants_event(size_t bytes_before, size_t bytes_after, size_t merged, size_t live,
-                   size_t threshold) {
+  [[gnu::always_inline]] bool wants_event(size_t bytes_before, size_t bytes_after, size_t merged,
+                                          size_t live, size_t threshold) {
     low_water_ = std::min(low_water_, bytes_before);
     if (young_frees_ != 0) {
       --young_frees_;
@@ -60,15 +60,19 @@ class EventPolicy {
   static constexpr std::chrono::microseconds kTokenInterval{200};
   static constexpr uint32_t kRefusalsPerClockRead = 16;
 
-  bool take_token() {
+  [[gnu::noinline]] void earn_tokens() {
+    const Clock::time_point now = Clock::now();
+    const auto earned = std::min<int64_t>((now - last_paid_) / kTokenInterval, kFirstRefill);
+    if (earned > 0) {
+      tokens_ = static_cast<uint32_t>(earned);
+      last_paid_ = now;
+      refusals_ = 0;
+    }
+  }
+
+  [[gnu::always_inline]] bool take_token() {
     if (tokens_ == 0 && refusals_++ % kRefusalsPerClockRead == 0) {
-      const Clock::time_point now = Clock::now();
-      const auto earned = std::min<int64_t>((now - last_paid_) / kTokenInterval, kFirstRefill);
-      if (earned > 0) {
-        tokens_ = static_cast<uint32_t>(earned);
-        last_paid_ = now;
-        refusals_ = 0;
-      }
+      earn_tokens();
     }
     if (tokens_ == 0) {
       return false;

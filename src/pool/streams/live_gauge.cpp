@@ -47,7 +47,7 @@ void LiveGauge::note_slack(Share& share) {
 
 void LiveGauge::extend(Share& share) {
   const Locked guard(lock_);
-  if (!share.counted_) {
+  if (!share.is_counted()) {
     return;
   }
   const size_t allowance = share.allowance_.load(std::memory_order_relaxed);
@@ -117,6 +117,11 @@ void LiveGauge::set_outside(size_t bytes) {
     outside_ = bytes;
     restart();
   }
+}
+
+void LiveGauge::note_earlier_peak(size_t bytes) {
+  const Locked guard(lock_);
+  earlier_peak_ = std::max(earlier_peak_, bytes);
 }
 
 void LiveGauge::reset_peak() {

@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 
 #include "core/locks.h"
 
@@ -29,17 +30,20 @@ class LiveGauge {
     Share(LiveGauge& gauge, Count& count) : gauge_(gauge), count_(count) {}
 
     void note_rise(size_t live) {
-      if (live > allowance_.load(std::memory_order_relaxed)) [[unlikely]] {
+      if (is_counted() && live > allowance_.load(std::memory_order_relaxed)) {
         gauge_.extend(*this);
       }
     }
     void note_fall() {
-      if (!listed_.load(std::memory_order_relaxed)) [[unlikely]] {
+      if (is_counted() && !listed_.load(std::memory_order_relaxed)) {
         gauge_.note_slack(*this);
       }
     }
     /// 0 if even a fall must be reported.
     [[nodiscard]] size_t quiet_limit() const {
+      if (!is_counted()) {
+        return SIZE_MAX;
+      }
       return listed_.load(std::memory_order_relaxed) ? allowance_.load(std::memory_order_relaxed)
                                                      : 0;
     }
@@ -49,10 +53,12 @@ class LiveGauge {
    private:
     friend class LiveGauge;
 
+    [[nodiscard]] bool is_counted() const { return counted_.load(std::memory_order_relaxed); }
+
     // Written under the gauge's lock.
     std::atomic<size_t> allowance_{0};
     std::atomic<bool> listed_{false};
-    bool counted_ = true;
+    std::atomic<bool> counted_{true};
     LiveGauge& gauge_;
     Count& count_;
   };
@@ -64,6 +70,9 @@ class LiveGauge {
   /// Sets the live bytes that are in no share.
   void set_outside(size_t bytes);
   [[nodiscard]] size_t peak_with_outside() const;
+
+  /// For the time before its shares were counted.
+  void note_earlier_peak(size_t bytes);
 
   /// Lowers both peaks to the present sums.
   void reset_peak();
@@ -99,14 +108,14 @@ class LiveCount {
  public:
   LiveCount(LiveGauge& heap, LiveGauge& device) : heap_(heap, count_), device_(device, count_) {}
 
-  void add(size_t bytes) {
+  [[gnu::always_inline]] void add(size_t bytes) {
     const size_t now = live() + bytes;
     count_.live.store(now, std::memory_order_relaxed);
     if (now > count_.quiet_limit.load(std::memory_order_relaxed)) [[unlikely]] {
       report_rise();
     }
   }
-  void remove(size_t bytes) {
+  [[gnu::always_inline]] void remove(size_t bytes) {
     count_.live.store(live() - bytes, std::memory_order_relaxed);
     if (count_.quiet_limit.load(std::memory_order_relaxed) == 0) [[unlikely]] {
       report_fall();

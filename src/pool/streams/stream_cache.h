@@ -179,7 +179,8 @@ class MILLPOND_CAPABILITY alignas(64) StreamCache {
   }
 
   /// After a free in a call on the stream: whether that call should seal. See `EventPolicy`.
-  bool wants_event(size_t bytes_before, size_t merged, size_t threshold) CACHE_LOCKED {
+  [[gnu::always_inline]] bool wants_event(size_t bytes_before, size_t merged,
+                                          size_t threshold) CACHE_LOCKED {
     return !is_recordable_ &&
            policy_.wants_event(bytes_before, blocks_.bytes(), merged, live_bytes(), threshold);
   }
@@ -273,24 +274,24 @@ class CacheVisit {
   StreamCache* cache_ = nullptr;
 };
 
-inline void StreamCache::notice() {
+[[gnu::always_inline]] inline void StreamCache::notice() {
   if (!is_noticed_) [[unlikely]] {
     is_noticed_ = true;
     queue_.push(id_);
   }
 }
 
-inline Epoch StreamCache::stamp() {
+[[gnu::always_inline]] inline Epoch StreamCache::stamp() {
   notice();
   return epochs_.stamp();
 }
 
-inline void StreamCache::count_allocation(size_t size) {
+[[gnu::always_inline]] inline void StreamCache::count_allocation(size_t size) {
   live_.add(size);
   allocations_.store(allocations() + 1, std::memory_order_relaxed);
 }
 
-inline Address StreamCache::allocate_slot(Slab& slab) {
+[[gnu::always_inline]] inline Address StreamCache::allocate_slot(Slab& slab) {
   count_allocation(slab.slot_size);
   return slabs_.take_slot(slab);
 }
