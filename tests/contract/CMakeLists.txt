@@ -35,7 +35,7 @@ if(MILLPOND_HAS_CUDA)
   # These hold threads in driver calls, or count those calls, which only the fake allows.
   add_test_objects(contract_waits
     device_waits_test.cpp hit_waits_test.cpp many_streams_test.cpp remote_record_test.cpp
-    room_waits_test.cpp sleep_waits_test.cpp)
+    room_waits_test.cpp sleep_waits_test.cpp two_bindings_test.cpp)
   add_backend_program(waits_fake fake
     contract_fixture contract_waits held_call backend_main millpond_internal)
   add_backend_test(contract.fake.waits FAKE_CUDA_DEVICE_COUNT=2 waits_fake
