@@ -3,37 +3,10 @@
 #include <optional>
 
 #include "runtime/built_in.h"
+#include "runtime/foreign_pages.h"
 
 namespace millpond::detail {
 namespace {
-
-using backend::Pages;
-
-/// A foreign source as a pool's source of plain segments. Only a refusal shows how much it has.
-class ForeignPages final : public Pages {
- public:
-  explicit ForeignPages(ForeignSource source) : source_(std::move(source)) {}
-
-  [[nodiscard]] size_t total_bytes() const override { return pool::kMaxBlock; }
-  size_t free_bytes() override { return pool::kMaxBlock; }
-  Result<Address> allocate_segment(size_t size) override {
-    void* start = source_.allocate(size);
-    return start != nullptr
-               ? Result(to_address(start))
-               : fail(Error::MemoryAllocationFailed, "the source refused %zu bytes", size);
-  }
-  Error free_segment(Range segment) override {
-    return source_.deallocate(to_pointer(segment.start))
-               ? Error::Ok
-               : fail(Error::Internal, "the memory pool's own allocator failed to free a segment");
-  }
-  // A foreign pool has no debug mode.
-  Error fill(Range /*range*/, uint8_t /*value*/) override { return Error::NotSupported; }
-  Error read(Range /*range*/, uint8_t* /*destination*/) override { return Error::NotSupported; }
-
- private:
-  ForeignSource source_;
-};
 
 pool::Arena::StreamName name_of(const ArenaStream& stream) {
   return {.handle = to_address(stream.handle), .id = stream.id, .is_captured = stream.captured};
@@ -54,7 +27,14 @@ struct PrivateArena {
     }
   }
 
-  std::optional<ForeignPages> foreign_pages;
+  [[nodiscard]] void* to_real(void* block) const {
+    return foreign_pages ? foreign_pages->to_real(block) : block;
+  }
+  [[nodiscard]] void* to_pools(void* block) const {
+    return foreign_pages ? foreign_pages->to_pools(block) : block;
+  }
+
+  std::optional<runtime::ForeignPages> foreign_pages;
   std::optional<pool::DevicePool> foreign_pool;
   std::unique_ptr<pool::PrivateArena> memory;
 };
@@ -84,16 +64,18 @@ Result<std::shared_ptr<PrivateArena>> make_arena(int index, ForeignSource source
 
 Result<void*> allocate_in(PrivateArena& arena, const ArenaStream& stream, size_t nbytes,
                           size_t alignment) noexcept {
-  return arena.memory->allocate(nbytes, alignment, name_of(stream));
+  const Result<void*> block = arena.memory->allocate(nbytes, alignment, name_of(stream));
+  return block.ok() ? arena.to_real(*block) : block;
 }
 
 void* reuse_in(PrivateArena& arena, const ArenaStream& stream, size_t nbytes,
                size_t alignment) noexcept {
-  return arena.memory->reuse(nbytes, alignment, name_of(stream));
+  return arena.to_real(arena.memory->reuse(nbytes, alignment, name_of(stream)));
 }
 
-Error deallocate_in(PrivateArena& arena, CUstream_st* stream, void* ptr) noexcept {
-  const Error error = arena.memory->deallocate(ptr, stream);
+Error deallocate_in(PrivateArena& arena, const ArenaStream& stream, void* ptr,
+                    size_t nbytes) noexcept {
+  const Error error = arena.memory->deallocate(arena.to_pools(ptr), nbytes, name_of(stream));
   report(error);
   return error;
 }
@@ -111,10 +93,14 @@ Result<size_t> trim_arena(PrivateArena& arena) noexcept {
 
 Result<std::shared_ptr<ArenaCheckpoint>> checkpoint_arena(PrivateArena& arena,
                                                           Span<void* const> blocks) noexcept {
-  Result<pool::PrivateArena::Saved> saved = arena.memory->checkpoint(blocks);
-  MILLPOND_TRY(saved.error());
-  return catch_host_exhaustion([&] {
-    return Result(std::make_shared<ArenaCheckpoint>(ArenaCheckpoint{std::move(*saved)}));
+  return catch_host_exhaustion([&]() -> Result<std::shared_ptr<ArenaCheckpoint>> {
+    std::vector<void*> starts(blocks.begin(), blocks.end());
+    for (void*& start : starts) {
+      start = arena.to_pools(start);
+    }
+    Result<pool::PrivateArena::Saved> saved = arena.memory->checkpoint(starts);
+    MILLPOND_TRY(saved.error());
+    return std::make_shared<ArenaCheckpoint>(ArenaCheckpoint{std::move(*saved)});
   });
 }
 
@@ -122,8 +108,23 @@ Error rewind_arena(PrivateArena& arena, const ArenaCheckpoint& checkpoint) noexc
   return arena.memory->rewind(checkpoint.saved);
 }
 
-Result<std::vector<ArenaSegment>> describe_arena(PrivateArena& arena) noexcept {
-  return arena.memory->describe(arena.foreign_pool.has_value());
+Result<std::vector<ArenaSegment>> describe_arena(PrivateArena& arena,
+                                                 Span<const ArenaBlock> blocks) noexcept {
+  return catch_host_exhaustion([&] {
+    std::vector<ArenaBlock> own(blocks.begin(), blocks.end());
+    for (ArenaBlock& block : own) {
+      block.start = arena.to_pools(block.start);
+    }
+    Result<std::vector<ArenaSegment>> segments =
+        arena.memory->describe(own, arena.foreign_pool.has_value());
+    for (ArenaSegment& segment : *segments) {
+      segment.start = arena.to_real(segment.start);
+      for (ArenaBlock& block : segment.blocks) {
+        block.start = arena.to_real(block.start);
+      }
+    }
+    return segments;
+  });
 }
 
 }  // namespace millpond::detail

@@ -33,7 +33,7 @@ Result<BoundStream> BoundStream::bind(Device device, Stream stream) {
     const Result<pool::DevicePool*> pool = runtime::built_in_pool(device);
     MILLPOND_TRY(pool.error());
     auto binding = std::make_unique<detail::Binding>(**pool);
-    MILLPOND_TRY((*pool)->bind(binding->stream, stream.handle()));
+    MILLPOND_TRY(binding->stream.start(stream.handle()));
     return BoundStream(binding.release());
   });
 }

@@ -22,14 +22,18 @@ struct PrivateArenas : testing::TestWithParam<Source> {
   void* take(size_t size, Arena::StreamName stream = kFirst) {
     const Result<void*> block = arena->allocate(size, kAlignment, stream);
     EXPECT_OK(block.error());
+    made[*block] = {size, stream};
     return *block;
   }
-  void give_back(void* block) { EXPECT_OK(arena->deallocate(block, nullptr)); }
+  void give_back(void* block) {
+    EXPECT_OK(arena->deallocate(block, made.at(block).first, made.at(block).second));
+  }
   size_t reserved_after_trim() {
     EXPECT_OK(pool.trim());
     return pool.reserved_bytes();
   }
 
+  std::map<void*, std::pair<size_t, Arena::StreamName>> made;
   PaperPages pages;
   PaperFences fences;
   DevicePool pool{
@@ -93,7 +97,7 @@ TEST_P(PrivateArenas, RefuseARewindOverALiveBlockOrAfterTheirRelease) {
 }
 
 TEST_P(PrivateArenas, RewindToAnyEarlierCheckpointAndDescribeTheirBlocks) {
-  using Live = std::map<void*, size_t>;
+  using Live = decltype(made);
   std::mt19937 random(7);
   Live live;
   std::vector<std::pair<Live, PrivateArena::Saved>> checkpoints;
@@ -106,7 +110,7 @@ TEST_P(PrivateArenas, RewindToAnyEarlierCheckpointAndDescribeTheirBlocks) {
     const size_t action = random() % 100;
     if (action < 50) {
       const size_t size = 1 + random() % (size_t{64} << random() % 21);
-      live[take(size, random() % 4 == 0 ? kSecond : kFirst)] = size;
+      live.insert(*made.find(take(size, random() % 4 == 0 ? kSecond : kFirst)));
     } else if (action < 94 && !live.empty()) {
       const auto block = std::next(live.begin(), static_cast<ptrdiff_t>(random() % live.size()));
       give_back(block->first);
@@ -122,18 +126,25 @@ TEST_P(PrivateArenas, RewindToAnyEarlierCheckpointAndDescribeTheirBlocks) {
       ASSERT_OK(action == 99 ? pool.trim() : Error::Ok);
       const auto& [blocks, saved] = checkpoints[random() % checkpoints.size()];
       ASSERT_OK(arena->rewind(saved));
-      live = blocks;
+      made = live = blocks;
     }
     if (step % 20 != 0) {
       continue;
     }
     ASSERT_OK(pool.validate());
+    std::vector<ArenaBlock> blocks;
+    for (const auto& [block, how] : live) {
+      blocks.push_back({block, how.first});
+    }
     auto expected = live.begin();
+    Address end = 0;
     const Result<std::vector<ArenaSegment>> segments =
-        arena->describe(GetParam() == Source::kForeign);
+        arena->describe(blocks, GetParam() == Source::kForeign);
     for (const ArenaSegment& segment : *segments) {
-      for (const auto [start, size] : segment.blocks) {
-        ASSERT_TRUE(expected != live.end() && start == expected->first && size >= expected->second);
+      ASSERT_GE(to_address(segment.start),
+                std::exchange(end, to_address(segment.start) + segment.size));
+      for (const auto [start, size, stream] : segment.blocks) {
+        ASSERT_TRUE(expected != live.end() && start == expected->first);
         ASSERT_TRUE(start >= segment.start &&
                     to_address(start) + size <= to_address(segment.start) + segment.size);
         ++expected;

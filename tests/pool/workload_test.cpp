@@ -15,8 +15,7 @@ struct Replayer {
   Replayer(const formats::Trace& played, size_t limit, bool bound)
       : trace(played), pool({.limit = limit}, pages, &pages, fences), blocks(played.slot_count) {
     for (size_t stream = 0; bound && stream < trace.stream_count; ++stream) {
-      EXPECT_OK(
-          pool.bind(*bindings.emplace_back(new Binding(pool.make_binding())), handle(stream)));
+      EXPECT_OK(bindings.emplace_back(new Binding(pool.make_binding()))->start(handle(stream)));
     }
   }
   static StreamHandle handle(size_t stream) {

@@ -23,7 +23,7 @@ target_link_libraries(pytorch_allocator PUBLIC
 
 add_test_objects(pytorch_cases
   allocator_test.cpp capture_test.cpp external_streams_test.cpp fixture.cpp random_test.cpp
-  pool_threads_test.cpp reuse_test.cpp runtime_on_fake.cpp)
+  pool_threads_test.cpp reuse_test.cpp rewind_test.cpp runtime_on_fake.cpp)
 target_link_libraries(pytorch_cases PUBLIC pytorch_allocator)
 add_backend_program(pytorch_fake fake pytorch_cases pytorch_allocator backend_main millpond_internal)
 set_target_properties(pytorch_fake PROPERTIES ENABLE_EXPORTS ON)

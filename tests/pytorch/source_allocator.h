@@ -14,8 +14,9 @@ namespace caching = c10::cuda::CUDACachingAllocator;
 struct SourceAllocator final : caching::CUDAAllocator {
   void* raw_alloc(size_t nbytes) override {
     CUdeviceptr start = 0;
-    EXPECT_CUDA(cuMemAlloc(&start, nbytes));
-    ++segments;
+    const CUresult result = cuMemAlloc(&start, nbytes);
+    EXPECT_CUDA(result == CUDA_ERROR_OUT_OF_MEMORY ? CUDA_SUCCESS : result);
+    segments += result == CUDA_SUCCESS ? 1 : 0;
     return reinterpret_cast<void*>(start);  // NOLINT(performance-no-int-to-ptr)
   }
   // It does not wait, as an allocator that unmaps its memory would not.

@@ -34,7 +34,7 @@ struct ArenaStream {
 
 /// Memory that is not Millpond's. Neither function throws, and no lock is held when it is called.
 struct ForeignSource {
-  /// Null if it refuses.
+  /// Null if it refuses. No block is aligned better than what this gives.
   std::function<void*(size_t)> allocate;
   /// Only when no work can be using the memory. False if it failed, and may be tried again.
   std::function<bool(void*)> deallocate;
@@ -51,16 +51,19 @@ MILLPOND_API Result<std::shared_ptr<PrivateArena>> make_arena(int index,
 MILLPOND_API Result<void*> allocate_in(PrivateArena& arena, const ArenaStream& stream,
                                        size_t nbytes, size_t alignment) noexcept;
 
-/// The same, but null unless the stream has room in the arena. Makes no driver call.
+/// The same, but null unless the stream has room at hand. Makes no driver call, and waits for none.
 MILLPOND_API void* reuse_in(PrivateArena& arena, const ArenaStream& stream, size_t nbytes,
                             size_t alignment) noexcept;
 
-/// The caller has ordered every use before the later work of `stream`, on which the block was made.
+/// With the stream and size that it was made with. The caller has ordered every use before that
+/// stream's later work.
 /// Does not block. A failure also goes to the log handler.
-MILLPOND_API Error deallocate_in(PrivateArena& arena, CUstream_st* stream, void* ptr) noexcept;
+MILLPOND_API Error deallocate_in(PrivateArena& arena, const ArenaStream& stream, void* ptr,
+                                 size_t nbytes) noexcept;
 
-/// Says that no graph is left. Its free memory, and each live block when that is freed, goes back
-/// after all work that the device has by then. A later allocation starts afresh. Does not block.
+/// Says that no graph is left, and no allocation is under way. Its free memory, and each live block
+/// when that is freed, goes back after all work that the device has by then. A later allocation
+/// starts afresh. Does not block.
 MILLPOND_API Error release_arena(PrivateArena& arena) noexcept;
 
 /// Gives a foreign source the segments that releases have left empty, and returns the bytes that
@@ -79,22 +82,24 @@ MILLPOND_API Result<std::shared_ptr<ArenaCheckpoint>> checkpoint_arena(
 /// arena has been released since. Makes no driver call.
 MILLPOND_API Error rewind_arena(PrivateArena& arena, const ArenaCheckpoint& checkpoint) noexcept;
 
+struct ArenaBlock {
+  void* start = nullptr;
+  size_t size = 0;
+  CUstream_st* stream = nullptr;
+};
+
 /// A stretch of addresses that an arena holds. A foreign source's are the segments that it gave.
 struct ArenaSegment {
-  struct Block {
-    void* start;
-    size_t size;
-  };
-
   void* start = nullptr;
   size_t size = 0;
   CUstream_st* stream = nullptr;
   bool is_small = false;
-  /// Those that are not free, in order.
-  std::vector<Block> blocks;
+  /// In order.
+  std::vector<ArenaBlock> blocks;
 };
 
-/// In order. Makes no driver call.
-MILLPOND_API Result<std::vector<ArenaSegment>> describe_arena(PrivateArena& arena) noexcept;
+/// The arena's free memory and these live blocks of it, in order. Makes no driver call.
+MILLPOND_API Result<std::vector<ArenaSegment>> describe_arena(
+    PrivateArena& arena, Span<const ArenaBlock> blocks) noexcept;
 
 }  // namespace millpond::detail

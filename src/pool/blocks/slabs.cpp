@@ -42,11 +42,6 @@ Slab& Slabs::create(unsigned size_class, Range range, Epoch epoch) {
   slab.free_slots = slab.all_slots();
   slab.live_slots = 0;
   link(slab);
-  // It counts as the kept one until a slot is taken, so that no failure can lose it.
-  if (Slab*& kept = kept_empty_[size_class];
-      kept == nullptr || kept->free_slots != kept->all_slots()) {
-    kept = &slab;
-  }
   map_.fill(range, BlockEntry::of_slab(blocks_.cache(), &slab));
   return slab;
 }

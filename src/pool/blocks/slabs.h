@@ -73,8 +73,8 @@ class Slabs {
     keep_free(slab, slab.free_slots & (slab.free_slots - 1));
     return slab.start + size_t{index} * slab.slot_size;
   }
-  /// Makes a free slot neither free nor live.
-  Address hold_slot(Slab& slab, uint64_t slot) {
+  Address take_slot(Slab& slab, uint64_t slot) {
+    slab.live_slots |= slot;
     keep_free(slab, slab.free_slots ^ slot);
     return slab.start + static_cast<size_t>(std::countr_zero(slot)) * slab.slot_size;
   }

@@ -2,7 +2,7 @@
 
 namespace millpond::pool {
 
-Error Binding::start(StreamHandle stream, Heap& main) noexcept {
+Error Binding::start(StreamHandle stream) noexcept {
   MILLPOND_TRY(fences_.require_health());
   const Result<bool> is_recordable = fences_.is_safe_to_record_from_afar(stream);
   MILLPOND_TRY(is_recordable.error());
@@ -18,7 +18,7 @@ Error Binding::start(StreamHandle stream, Heap& main) noexcept {
   domain_ = *domain;
   is_recordable_ = *is_recordable;
   context_ = *context;
-  return extend_to(main);
+  return extend_to(heaps_.main());
 }
 
 Error Binding::extend_to(Heap& heap) noexcept {
@@ -30,12 +30,11 @@ Error Binding::extend_to(Heap& heap) noexcept {
     if (!visited.ok() || cache(heap.number()) != nullptr) {
       return visited.error();
     }
+    const uint16_t captures = announced_captures();
     StreamCache& own = **visited;
     const Locked guard(own);
     own.bind(is_recordable_);
-    if (is_capturing_) {
-      own.announce_capture(true);
-    }
+    own.set_announced_captures(captures);
     caches_[heap.number()].store(&own, std::memory_order_release);
     return Error::Ok;
   });
@@ -46,17 +45,29 @@ void Binding::seal(StreamCache& cache) const {
   (void)in_its_context([&] { return cache.seal(stream_); });
 }
 
+uint16_t Binding::announced_captures() const {
+  StreamCache* main = heaps_.main().cache_of(state_);
+  if (main == nullptr) {
+    return 0;
+  }
+  const Locked guard(*main);
+  return main->announced_captures();
+}
+
+// It reaches the stream's cache in every heap, as another binding may be using that.
 void Binding::announce(bool begins) {
   if (std::exchange(is_capturing_, begins) == begins) {
     return;
   }
-  for (const std::atomic<StreamCache*>& each : caches_) {
-    if (StreamCache* cache = each.load(std::memory_order_relaxed)) {
+  const size_t before = announced_captures();
+  const auto captures = static_cast<uint16_t>(begins ? before + 1 : excess(before, 1));
+  for (Heap* heap : heaps_.all()) {
+    if (StreamCache* cache = heap->cache_of(state_)) {
       if (begins) {
         seal(*cache);
       }
       const Locked guard(*cache);
-      cache->announce_capture(begins);
+      cache->set_announced_captures(captures);
     }
   }
   fences_.announce_captures(begins ? 1 : -1);

@@ -11,7 +11,8 @@ namespace millpond::pool {
 /// ask the driver, and any thread may record an event on it. Thread-safe.
 class Binding {
  public:
-  Binding(DeviceMutex& mutex, Fences& fences) : mutex_(mutex), fences_(fences) {}
+  Binding(DeviceMutex& mutex, Fences& fences, Heaps& heaps)
+      : mutex_(mutex), fences_(fences), heaps_(heaps) {}
   /// Records the stream's last event. Waits for the device's mutex, and so for any other thread
   /// that is recording on the stream.
   ~Binding();
@@ -19,7 +20,7 @@ class Binding {
   Binding& operator=(const Binding&) = delete;
 
   /// Called once, before any other call.
-  Error start(StreamHandle stream, Heap& main) noexcept DEVICE_UNLOCKED;
+  Error start(StreamHandle stream) noexcept DEVICE_UNLOCKED;
 
   [[nodiscard]] StreamHandle stream() const { return stream_; }
   /// Its cache in the heap of that number, or null if it has not been used there.
@@ -40,6 +41,8 @@ class Binding {
   }
 
  private:
+  /// By all the stream's bindings, which share its cache in the main heap.
+  [[nodiscard]] uint16_t announced_captures() const DEVICE_LOCKED;
   void announce(bool begins) DEVICE_LOCKED;
   void seal(StreamCache& cache) const;
 
@@ -48,6 +51,7 @@ class Binding {
   std::array<std::atomic<StreamCache*>, 1 + kMostTags> caches_{};
   DeviceMutex& mutex_;
   Fences& fences_;
+  Heaps& heaps_;
   // As they were at the start.
   StreamState state_;
   Domain domain_ = nullptr;

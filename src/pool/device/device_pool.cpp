@@ -244,6 +244,7 @@ Error DevicePool::set_limit(size_t limit) noexcept {
   return mutex_.run([&](DeviceLock& lock) DEVICE_LOCKED {
     Heap& main = heaps_.main();
     if (budget_.taken() > limit) {
+      heaps_.wait_for_sleepers(lock);
       MILLPOND_TRY(trim_heaps(lock));
     } else if (main.is_too_coarse_for(limit)) {
       // Only whole pages move, so a tight limit needs fine ones.

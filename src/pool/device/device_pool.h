@@ -47,11 +47,7 @@ class DevicePool {
   /// Records a device-wide event for the frees that wait for one, in every heap.
   Error fence_frees() noexcept;
 
-  /// One that has no stream until it is given to `bind`.
-  Binding make_binding() { return {mutex_, fences_}; }
-  Error bind(Binding& binding, StreamHandle stream) noexcept {
-    return binding.start(stream, heaps_.main());
-  }
+  Binding make_binding() { return {mutex_, fences_, heaps_}; }
   Buffers& buffers() { return buffers_; }
   /// Throws std::bad_alloc.
   std::unique_ptr<PrivateArena> make_private_arena() {

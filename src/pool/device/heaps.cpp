@@ -75,6 +75,14 @@ Result<Heap*> Heaps::for_this_thread() noexcept {
   return mutex_.run([&](DeviceLock&) DEVICE_LOCKED { return of_tag(*tag); });
 }
 
+bool Heaps::wait_for_sleepers(DeviceLock& lock) {
+  bool waited = false;
+  for (Heap* heap : all()) {
+    waited |= heap->sleeper().wait_if_busy(lock);
+  }
+  return waited;
+}
+
 size_t Heaps::live_bytes() const {
   size_t bytes = 0;
   for (const Heap* heap : all()) {

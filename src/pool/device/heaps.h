@@ -59,6 +59,9 @@ class Heaps {
   /// The main one first. The list stays good while the mutex is free, though it misses later heaps.
   [[nodiscard]] std::span<Heap* const> all() const DEVICE_LOCKED { return {list_.data(), count_}; }
 
+  /// Blocks until the sleeps and wakes now under way have ended; false if there were none.
+  bool wait_for_sleepers(DeviceLock& lock) DEVICE_LOCKED;
+
   // Of the whole device, without what is asleep.
   [[nodiscard]] size_t live_bytes() const DEVICE_LOCKED;
   /// Near enough for a policy, and with no look at every stream.

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
 #include "pool/device/room_ladder.h"
 #include "pool/device/tracer.h"
+#include "pool/heap/arena_layout.h"
 
 namespace millpond::pool {
 
@@ -13,11 +15,7 @@ namespace millpond::pool {
 /// neighbours say what each call promises.
 class PrivateArena {
  public:
-  struct SavedPart {
-    Heap* heap;
-    Checkpoint checkpoint;
-  };
-  using Saved = std::vector<SavedPart>;
+  using Saved = std::map<Heap*, Checkpoint>;
 
   PrivateArena(DeviceMutex& mutex, Heaps& heaps, RoomLadder& ladder, const Tracer& tracer)
       : mutex_(mutex), heaps_(heaps), ladder_(ladder), tracer_(tracer) {}
@@ -27,7 +25,7 @@ class PrivateArena {
   Result<void*> allocate(size_t size, size_t alignment,
                          Arena::StreamName stream) noexcept DEVICE_UNLOCKED;
   void* reuse(size_t size, size_t alignment, Arena::StreamName stream) noexcept DEVICE_UNLOCKED;
-  Error deallocate(void* block, StreamHandle stream) noexcept DEVICE_UNLOCKED;
+  Error deallocate(void* block, size_t size, Arena::StreamName stream) noexcept DEVICE_UNLOCKED;
 
   /// Releases its arenas. A later allocation opens new ones.
   Error release() noexcept DEVICE_UNLOCKED;
@@ -36,23 +34,35 @@ class PrivateArena {
   Error rewind(const Saved& saved) noexcept DEVICE_UNLOCKED;
 
   /// With `by_page`, one segment for each of the main heap's pages.
-  Result<std::vector<ArenaSegment>> describe(bool by_page) noexcept DEVICE_UNLOCKED;
+  Result<std::vector<ArenaSegment>> describe(std::span<const ArenaBlock> blocks,
+                                             bool by_page) noexcept DEVICE_UNLOCKED;
 
  private:
-  struct Part {
-    Heap* heap;
-    std::shared_ptr<Arena> arena;
+  /// The way into a named stream's cache with no mutex. It may be stale, which the cache then
+  /// shows.
+  struct Shortcut {
+    uint64_t stream_id = 0;
+    StreamCache* cache = nullptr;
+    uint64_t cache_id = 0;
   };
+  /// A heap's number and a name without its id, so that only a handle's latest stream has an entry.
+  using ShortcutKey = std::pair<size_t, Arena::StreamName>;
 
-  const std::shared_ptr<Arena>& arena_in(Heap& heap) DEVICE_LOCKED;
+  static ShortcutKey key_of(size_t heap_number, Arena::StreamName stream);
+  Shortcut shortcut(size_t heap_number, const Arena::StreamName& stream);
+  Result<Address> serve(Heap& heap, const Arena::StreamName& stream, size_t size, size_t alignment,
+                        DeviceLock& lock) DEVICE_LOCKED;
+  /// Null if there is none.
+  std::shared_ptr<Arena> arena_in(Heap& heap) DEVICE_LOCKED;
+  std::optional<BlockPlace> locate(void* block) DEVICE_LOCKED;
 
   DeviceMutex& mutex_;
   Heaps& heaps_;
   RoomLadder& ladder_;
   const Tracer& tracer_;
-  std::vector<Part> open_ DEVICE_GUARDED;
-  /// These may still have live blocks.
-  std::vector<Part> released_ DEVICE_GUARDED;
+  std::map<Heap*, std::shared_ptr<Arena>> arenas_ DEVICE_GUARDED;
+  SpinLock shortcuts_lock_{LockRank::kLastSpinLock};
+  std::map<ShortcutKey, Shortcut> shortcuts_ MILLPOND_GUARDED_BY(shortcuts_lock_);
 };
 
 }  // namespace millpond::pool

@@ -11,6 +11,8 @@ namespace {
 /// does so in steps of this share.
 constexpr size_t kSlack = 32;
 
+constexpr uint32_t kMostTrims = 8;
+
 thread_local bool in_handler = false;
 
 Error out_of_memory(const OutOfMemoryReport& report, bool pinned) {
@@ -61,20 +63,26 @@ void RoomLadder::release_idle_for(const Need& need, DeviceLock& lock) {
   }
 }
 
-bool RoomLadder::trim_others(const Need& need, DeviceLock& lock) {
-  const size_t before = budget_.reserved();
-  if (need.size > kMaxBlock ||
-      heaps_.live_bytes() + need.size > std::min(budget_.limit(), before + pages_.headroom())) {
+bool RoomLadder::trim_others(const Need& need, bool is_first, DeviceLock& lock) {
+  if (need.size > kMaxBlock) {
     return false;
   }
+  const bool waited = heaps_.wait_for_sleepers(lock);
+  const size_t before = budget_.reserved();
+  if (heaps_.live_bytes() + need.size > std::min(budget_.limit(), before + pages_.headroom())) {
+    return waited;
+  }
+  bool others_had_spare = false;
   for (Heap* heap : heaps_.all()) {
     if (heap == need.blocks_of || heap->pages().pages_stay()) {
       (void)heap->shrinker().release_closed_regions();
-    } else if (!heap->sleeper().is_busy()) {
+    } else {
+      others_had_spare |= heap->unused_bytes() >= kGranule;
       (void)heap->shrinker().trim(lock);
     }
   }
-  return budget_.reserved() < before;
+  // Room may also have come since the last try, with no trim of ours.
+  return is_first || waited || others_had_spare || budget_.reserved() < before;
 }
 
 // Leaves the breakdown as the thread's last failure, whatever the handler does.
@@ -102,8 +110,7 @@ Error RoomLadder::climb(const Need& need, const std::function<Result<bool>()>& a
       return Error::Ok;
     }));
   }
-  bool others_were_trimmed = false;
-  for (uint32_t retries = 0;;) {
+  for (uint32_t retries = 0, trims = 0;;) {
     const Result<bool> done = attempt();
     if (*done) {
       return Error::Ok;
@@ -111,10 +118,13 @@ Error RoomLadder::climb(const Need& need, const std::function<Result<bool>()>& a
     MILLPOND_TRY(fences_.require_health());
     MILLPOND_TRY(done.error());
     MILLPOND_TRY(mutex_.run([&](DeviceLock& lock) DEVICE_LOCKED {
-      others_were_trimmed = !others_were_trimmed && trim_others(need, lock);
-      return others_were_trimmed || handler_wants_retry(need.size, retries++, lock)
-                 ? fences_.require_health()
-                 : Error::MemoryAllocationFailed;
+      if (trims < kMostTrims && trim_others(need, trims == 0, lock)) {
+        ++trims;
+        return fences_.require_health();
+      }
+      trims = 0;
+      return handler_wants_retry(need.size, retries++, lock) ? fences_.require_health()
+                                                             : Error::MemoryAllocationFailed;
     }));
   }
 }

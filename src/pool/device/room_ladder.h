@@ -10,7 +10,9 @@ namespace millpond::pool {
 /// or a tag that wakes.
 ///
 /// 1. The main heap gives up idle pages, if the device would otherwise pass its peak of live bytes.
-/// 2. The other heaps are trimmed.
+/// 2. Any sleep or wake is waited for, and the other heaps are trimmed. This is repeated a few
+/// times
+///    while it helps, as other threads may take the room.
 /// 3. The out-of-memory handler is called, and may send the request back to step 2.
 ///
 /// The request is tried after each step.
@@ -49,8 +51,8 @@ class RoomLadder {
 
  private:
   void release_idle_for(const Need& need, DeviceLock& lock) DEVICE_LOCKED;
-  /// Whether it gave anything back.
-  bool trim_others(const Need& need, DeviceLock& lock) DEVICE_LOCKED;
+  /// Whether the request is worth another try.
+  bool trim_others(const Need& need, bool is_first, DeviceLock& lock) DEVICE_LOCKED;
   bool handler_wants_retry(size_t size, uint32_t retries, DeviceLock& lock) DEVICE_LOCKED;
 
   const Options& options_;

@@ -8,6 +8,8 @@
 namespace millpond::pool {
 namespace {
 
+std::atomic<uint64_t> last_cache_id{0};
+
 void move_blocks(StreamCache& from, StreamCache& to) {
   const LockedPair both(from, to);
   from.dissolve_empty_slabs(0);
@@ -28,7 +30,12 @@ Error Arena::make_if_missing(StreamCache*& cache) {
 void Arena::dissolve(StreamCache*& cache, StreamCache& target) {
   if (cache != nullptr) {
     StreamCache& going = *cache;
+    {
+      const Locked guard(going);
+      going.set_arena_id(0);
+    }
     move_blocks(going, target);
+    by_cache_.erase(&going);
     const Locked guard(going);
     going.complete(going.begin_seal().epoch);
     caches_.retire(going);
@@ -109,7 +116,18 @@ Result<Arena::NamedStream*> Arena::stream(const StreamName& name) {
   needs_fence_ = true;
   NamedStream& stream = streams_.try_emplace(name, NamedStream{name}).first->second;
   MILLPOND_TRY(make_if_missing(stream.cache));
+  if (stream.cache_id == 0) {
+    StreamCache& cache = *stream.cache;
+    by_cache_[&cache] = &stream;
+    const Locked guard(cache);
+    cache.set_arena_id(stream.cache_id = ++last_cache_id);
+  }
   return &stream;
+}
+
+Arena::NamedStream* Arena::stream_with(const StreamCache& cache) {
+  const auto found = by_cache_.find(&cache);
+  return found != by_cache_.end() && !has_ended() ? found->second : nullptr;
 }
 
 bool Arena::inherit(NamedStream& heir) {
@@ -137,9 +155,12 @@ bool Arena::inherit(NamedStream& heir) {
       const LockedPair both(left, own);
       left.dissolve_empty_slabs(0);
       left.give_idle_blocks(0, own);
-      if (old.blocks_out != 0 || left.blocks().bytes() != 0) {
+      // The stream may be alive after all, as the per-thread one is in each thread.
+      if (old.users != 0 || left.live_bytes() != 0 || left.blocks().bytes() != 0) {
         continue;
       }
+      left.set_arena_id(0);
+      old.cache_id = 0;
     }
     dissolve(old.cache, own);
     streams_.erase(entry);

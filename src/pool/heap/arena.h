@@ -38,8 +38,10 @@ class Arena final : public Lifetime {
     StreamName name;
     /// Null once the arena has been released.
     StreamCache* cache = nullptr;
-    /// Those that have left the cache and will come back to it.
-    size_t blocks_out = 0;
+    /// What the cache answers to; no other stream in the process has it.
+    uint64_t cache_id = 0;
+    /// Tracked blocks that will come back to the cache, and misses that are under way.
+    size_t users = 0;
   };
 
   Arena(StreamCaches& caches, Fences& fences) : caches_(caches), fences_(fences) {}
@@ -71,6 +73,8 @@ class Arena final : public Lifetime {
 
   /// Made if need be.
   Result<NamedStream*> stream(const StreamName& name) DEVICE_LOCKED;
+  /// The one that has this cache, or null.
+  NamedStream* stream_with(const StreamCache& cache) DEVICE_LOCKED;
   [[nodiscard]] const std::map<StreamName, NamedStream>& streams() const DEVICE_LOCKED {
     return streams_;
   }
@@ -101,6 +105,7 @@ class Arena final : public Lifetime {
   StreamCache* ready_ DEVICE_GUARDED = nullptr;
   StreamCache* parked_ DEVICE_GUARDED = nullptr;
   std::map<StreamName, NamedStream> streams_ DEVICE_GUARDED;
+  std::map<const StreamCache*, NamedStream*> by_cache_ DEVICE_GUARDED;
   bool is_open_ DEVICE_GUARDED = false;
   bool needs_fence_ DEVICE_GUARDED = false;
 };
@@ -112,6 +117,8 @@ struct ArenaSite {
   // One of these two.
   uint64_t capture = 0;
   Arena::NamedStream* stream = nullptr;
+
+  [[nodiscard]] bool is_capture() const { return arena != nullptr && stream == nullptr; }
 };
 
 }  // namespace millpond::pool

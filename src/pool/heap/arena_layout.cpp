@@ -1,45 +1,24 @@
 #include "pool/heap/arena_layout.h"
 
 #include <algorithm>
-#include <map>
 
 namespace millpond::pool {
 namespace {
 
-Range range_of(const ArenaSegment& segment) {
-  return {to_address(segment.start), to_address(segment.start) + segment.size};
-}
-
-ArenaSegment segment_at(Range range, const Arena::StreamName& stream) {
-  return {to_pointer(range.start), range.size(),
-          static_cast<StreamHandle>(to_pointer(stream.handle)), stream.is_small};
-}
-
 void append_blocks(const ArenaSegment& from, ArenaSegment& to) {
-  to.blocks.insert(to.blocks.end(), from.blocks.begin(), from.blocks.end());
+  const auto added = to.blocks.insert(to.blocks.end(), from.blocks.begin(), from.blocks.end());
+  std::sort(added, to.blocks.end(), [](const auto& a, const auto& b) { return a.start < b.start; });
 }
 
 }  // namespace
 
-void describe(const Arena& arena, const TrackedBlocks& tracked,
-              std::vector<ArenaSegment>& segments) {
-  std::map<Address, ArenaSegment> found;
-  const auto add = [&](Range range, const Arena::StreamName& stream) -> ArenaSegment& {
-    return found.try_emplace(range.start, segment_at(range, stream)).first->second;
-  };
-  const auto add_block = [&](Address address, const TrackedBlock& block) {
-    if (block.arena.get() == &arena) {
-      const Range range =
-          block.slab != nullptr ? block.slab->range() : Range{address, address + block.size};
-      add(range, block.stream->name).blocks.push_back({to_pointer(address), block.size});
-    }
-  };
-  for (const auto& entry : tracked.live()) {
-    add_block(entry.first, entry.second);
-  }
-  for (const auto& entry : tracked.freed()) {
-    add_block(entry.first, entry.second);
-  }
+ArenaSegment& ArenaLayout::add(Range range, const Arena::StreamName& stream) {
+  const ArenaSegment segment{to_pointer(range.start), range.size(),
+                             static_cast<StreamHandle>(to_pointer(stream.handle)), stream.is_small};
+  return stretches_.try_emplace(range.start, segment).first->second;
+}
+
+void ArenaLayout::add_free_memory(const Arena& arena) {
   for (const auto& entry : arena.streams()) {
     if (StreamCache* cache = entry.second.cache) {
       const Locked guard(*cache);
@@ -48,49 +27,39 @@ void describe(const Arena& arena, const TrackedBlocks& tracked,
       cache->slabs().for_each([&](const Slab& slab) { add(slab.range(), entry.first); });
     }
   }
-  for (auto& [start, segment] : found) {
-    std::sort(segment.blocks.begin(), segment.blocks.end(),
-              [](const auto& a, const auto& b) { return a.start < b.start; });
-    segments.push_back(std::move(segment));
-  }
 }
 
-std::vector<ArenaSegment> join_neighbours(std::vector<ArenaSegment> segments) {
-  std::sort(segments.begin(), segments.end(),
-            [](const ArenaSegment& a, const ArenaSegment& b) { return a.start < b.start; });
+void ArenaLayout::add_block(const ArenaBlock& block, const std::optional<BlockPlace>& place) {
+  const Address start = to_address(block.start);
+  Range range{start, start + (place ? place->size : block.size)};
+  range = place && place->slot != 0 ? place->slab : range;
+  add(range, {to_address(block.stream), block.size <= Arena::kMaxSmallBlock})
+      .blocks.push_back(block);
+}
+
+std::vector<ArenaSegment> ArenaLayout::by_stream() const {
   std::vector<ArenaSegment> joined;
-  for (ArenaSegment& segment : segments) {
-    ArenaSegment* last = joined.empty() ? nullptr : &joined.back();
-    if (last == nullptr || range_of(*last).end != range_of(segment).start ||
-        last->stream != segment.stream || last->is_small != segment.is_small) {
-      joined.push_back(std::move(segment));
-    } else {
-      last->size += segment.size;
-      append_blocks(segment, *last);
+  for (const auto& [start, stretch] : stretches_) {
+    if (joined.empty() || to_address(joined.back().start) + joined.back().size != start ||
+        joined.back().stream != stretch.stream || joined.back().is_small != stretch.is_small) {
+      joined.push_back({stretch.start, 0, stretch.stream, stretch.is_small});
     }
+    joined.back().size += stretch.size;
+    append_blocks(stretch, joined.back());
   }
   return joined;
 }
 
-std::vector<ArenaSegment> join_by_page(const std::vector<ArenaSegment>& segments,
-                                       const std::vector<Range>& pages) {
+std::vector<ArenaSegment> ArenaLayout::by_page(const std::vector<Range>& pages) const {
   std::vector<ArenaSegment> joined;
-  joined.reserve(pages.size());
   for (const Range page : pages) {
-    joined.push_back(segment_at(page, {}));
-  }
-  for (const ArenaSegment& segment : segments) {
-    const auto page = std::partition_point(pages.begin(), pages.end(), [&](Range each) {
-      return each.end <= to_address(segment.start);
-    });
-    ArenaSegment& whole = joined[static_cast<size_t>(page - pages.begin())];
-    whole.stream = segment.stream;
-    whole.is_small = segment.is_small;
-    append_blocks(segment, whole);
-  }
-  for (ArenaSegment& whole : joined) {
-    std::sort(whole.blocks.begin(), whole.blocks.end(),
-              [](const auto& a, const auto& b) { return a.start < b.start; });
+    ArenaSegment& whole = joined.emplace_back(ArenaSegment{to_pointer(page.start), page.size()});
+    for (auto next = stretches_.lower_bound(page.start);
+         next != stretches_.end() && next->first < page.end; ++next) {
+      whole.stream = next->second.stream;
+      whole.is_small = next->second.is_small;
+      append_blocks(next->second, whole);
+    }
   }
   return joined;
 }

@@ -61,25 +61,10 @@ void Carver::refill(StreamCache& cache, Range block) {
   cache.habits().note_refill(part.size());
 }
 
-// The slab is the request's cache's.
-Address Carver::from_slab(Slab& slab, Request& request) {
-  StreamCache& cache = *request.cache;
-  cache.expect_locked();
-  if (request.site.arena == nullptr) {
-    return cache.allocate_slot(slab);
-  }
-  TrackedBlocks::Live::node_type entry = TrackedBlocks::blank();
-  entry.mapped().slab = &slab;
-  entry.mapped().slot = slab.free_slots & -slab.free_slots;
-  const Address address = cache.hold_slot(slab, entry.mapped().slot);
-  track(address, slab.slot_size, std::move(entry), request);
-  return address;
-}
-
 // Makes a block of `parts_`, which are in `holes_`.
 Address Carver::commit(Request& request, Place place) {
   const size_t size = request.shape().size;
-  if (place.window != nullptr || (request.site.arena != nullptr && !request.wants_slot())) {
+  if (place.window != nullptr || request.site.is_capture()) {
     TrackedBlocks::Live::node_type entry = TrackedBlocks::blank();
     entry.mapped().parts = parts_;
     entry.mapped().window = place.window;
@@ -100,11 +85,9 @@ Address Carver::commit(Request& request, Place place) {
     refill(cache, range);
   }
   if (request.wants_slot()) {
-    return from_slab(cache.create_slab(size_class_of(request.size), range), request);
+    return cache.allocate_slot(cache.create_slab(size_class_of(request.size), range));
   }
-  map_.set(range.start, BlockEntry::live(cache.id(), size));
-  cache.count_allocation(size);
-  return range.start;
+  return cache.allocate_range(range);
 }
 
 Address Carver::from_one_cache(std::span<StreamCache* const> caches, Request& request) {
@@ -119,7 +102,7 @@ Address Carver::from_one_cache(std::span<StreamCache* const> caches, Request& re
       if (source != &own) {
         own.adopt(*slab, *source, true);
       }
-      return from_slab(*slab, request);
+      return own.allocate_slot(*slab);
     }
     if (const FreeList::Index index = source->find(shape); index != FreeList::kNone) {
       parts_.assign(1, shape.place_from(source->blocks()[index].start));

@@ -34,8 +34,7 @@ class Carver {
  public:
   Carver(BlockMap& map, const SlabZone& slab_zone, StreamCaches& caches, AliasWindows& windows,
          TrackedBlocks& tracked, const Collector& collector)
-      : map_(map),
-        slab_zone_(slab_zone),
+      : slab_zone_(slab_zone),
         caches_(caches),
         windows_(windows),
         tracked_(tracked),
@@ -59,11 +58,9 @@ class Carver {
   [[nodiscard]] size_t share_left(StreamCache& cache) const DEVICE_LOCKED;
 
  private:
-  Address from_slab(Slab& slab, Request& request) DEVICE_LOCKED;
   Address commit(Request& request, Place place) DEVICE_LOCKED;
   void refill(StreamCache& cache, Range block) DEVICE_LOCKED MILLPOND_REQUIRES(cache);
 
-  BlockMap& map_;
   const SlabZone& slab_zone_;
   StreamCaches& caches_;
   AliasWindows& windows_;

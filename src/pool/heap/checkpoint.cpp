@@ -6,43 +6,61 @@
 #include "pool/streams/locked_caches.h"
 
 namespace millpond::pool {
+namespace {
 
-void Checkpoint::add(Address address, const TrackedBlock& block) {
-  Block& saved = blocks_.emplace_back(
-      Block{address, block.size, block.stream->name, block.parts, block.window});
-  if (block.slab != nullptr) {
-    saved.slab = block.slab->range();
-    saved.size_class = block.slab->size_class;
-    saved.slot = block.slot;
+// Takes the parts out of the caches, which are locked, if all are free there.
+Error claim(std::vector<Range>& parts, const std::vector<StreamCache*>& caches, BlockMap& map) {
+  Holes holes(map);
+  holes.gather(caches, 0);
+  for (const Range part : parts) {
+    if (const std::span<const Range> next = holes.after(part.start);
+        next.empty() || !next.front().contains(part)) {
+      return fail(Error::InvalidState,
+                  "the checkpoint's block at %p is not free in its memory pool",
+                  to_pointer(part.start));
+    }
   }
+  holes.claim(parts);
+  return Error::Ok;
 }
 
-Error Checkpoint::restore(BlockMap& map, StreamCaches& caches, TrackedBlocks& tracked) const {
-  if (arena_->has_ended()) {
+}  // namespace
+
+Error restore(const Checkpoint& checkpoint, BlockMap& map, StreamCaches& caches,
+              TrackedBlocks& tracked) {
+  Arena& arena = *checkpoint.arena;
+  if (arena.has_ended()) {
     return fail(Error::InvalidState, "the checkpoint's memory pool has been released");
   }
   // All that can fail comes first.
-  std::vector<TrackedBlocks::Live::node_type> entries;
+  struct Pending {
+    StreamCache* cache;
+    TrackedBlocks::Live::node_type in_window;
+  };
+  std::vector<Pending> pending;
   std::vector<Range> parts;
   std::map<Address, Slab*> slabs;
   std::map<StreamCache*, size_t> slab_counts;
-  for (const Block& saved : blocks_) {
-    const Result<Arena::NamedStream*> stream = arena_->stream(saved.stream);
+  for (const BlockPlace& place : checkpoint.blocks) {
+    const Result<Arena::NamedStream*> stream = arena.stream(place.stream);
     MILLPOND_TRY(stream.error());
-    entries.emplace_back(TrackedBlocks::blank()).mapped() = {.size = saved.size,
-                                                             .parts = saved.parts,
-                                                             .window = saved.window,
-                                                             .slot = saved.slot,
-                                                             .arena = arena_,
-                                                             .stream = *stream};
-    parts.insert(parts.end(), saved.parts.begin(), saved.parts.end());
-    if (saved.slot != 0 && slabs.emplace(saved.slab.start, nullptr).second) {
-      parts.push_back(saved.slab);
-      ++slab_counts[(*stream)->cache];
+    Pending& next = pending.emplace_back(Pending{(*stream)->cache});
+    if (place.window != nullptr) {
+      next.in_window = TrackedBlocks::blank();
+      next.in_window.mapped() = {.size = place.size,
+                                 .parts = place.parts,
+                                 .window = place.window,
+                                 .arena = checkpoint.arena,
+                                 .stream = *stream};
+    }
+    parts.insert(parts.end(), place.parts.begin(), place.parts.end());
+    if (place.slot != 0 && slabs.emplace(place.slab.start, nullptr).second) {
+      parts.push_back(place.slab);
+      ++slab_counts[next.cache];
     }
   }
   std::vector<StreamCache*> own;
-  for (const auto& [name, stream] : arena_->streams()) {
+  for (const auto& [name, stream] : arena.streams()) {
     if (stream.cache != nullptr) {
       own.push_back(stream.cache);
     }
@@ -53,30 +71,23 @@ Error Checkpoint::restore(BlockMap& map, StreamCaches& caches, TrackedBlocks& tr
     cache->dissolve_empty_slabs(0);
     cache->reserve(0, slab_counts[cache]);
   }
-  Holes holes(map);
-  holes.gather(own, 0);
-  for (const Range part : parts) {
-    if (const std::span<const Range> next = holes.after(part.start);
-        next.empty() || !next.front().contains(part)) {
-      return fail(Error::InvalidState,
-                  "the checkpoint's block at %p is not free in its memory pool",
-                  to_pointer(part.start));
-    }
-  }
-  holes.claim(parts);
+  MILLPOND_TRY(claim(parts, own, map));
 
-  StreamCache& payer = caches.idle();
-  const Locked guard(payer);
-  for (size_t index = 0; index < blocks_.size(); ++index) {
-    const Block& saved = blocks_[index];
-    if (TrackedBlock& block = entries[index].mapped(); saved.slot != 0) {
-      StreamCache& cache = *block.stream->cache;
-      cache.expect_locked();
-      Slab*& slab = slabs.at(saved.slab.start);
-      block.slab = slab = slab != nullptr ? slab : &cache.create_slab(saved.size_class, saved.slab);
-      cache.hold_slot(*slab, saved.slot);
+  for (size_t index = 0; index < pending.size(); ++index) {
+    const BlockPlace& place = checkpoint.blocks[index];
+    StreamCache& cache = *pending[index].cache;
+    cache.expect_locked();
+    if (place.window != nullptr) {
+      StreamCache& payer = caches.idle();
+      const Locked guard(payer);
+      tracked.add(place.address, std::move(pending[index].in_window), payer);
+    } else if (place.slot != 0) {
+      Slab*& slab = slabs.at(place.slab.start);
+      slab = slab != nullptr ? slab : &cache.create_slab(place.size_class, place.slab);
+      cache.allocate_slot(*slab, place.slot);
+    } else {
+      cache.allocate_range(place.parts.front());
     }
-    tracked.add(saved.address, std::move(entries[index]), payer);
   }
   return Error::Ok;
 }

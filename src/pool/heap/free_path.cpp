@@ -4,7 +4,6 @@
 #include "pool/streams/locked_caches.h"
 
 namespace millpond::pool {
-namespace {
 
 Error not_live(Address address, const char* action) {
   return fail(Error::InvalidArgument,
@@ -12,8 +11,6 @@ Error not_live(Address address, const char* action) {
               "or a foreign pointer)",
               action, to_pointer(address));
 }
-
-}  // namespace
 
 Result<CacheVisit> visit_cache(StreamHandle stream, const StreamState& seen, DeviceMutex& mutex,
                                const StreamCaches& caches, Collector& collector) noexcept {
@@ -256,17 +253,6 @@ Error FreePath::free(Address address, const FrameworkStream& stream,
   const bool may_be_streamless =
       (error == Error::MemoryAllocationFailed && !may_be_capturing) || !is_healthy();
   return may_be_streamless ? free(address) : error;
-}
-
-Error FreePath::free_on_its_stream(Address address) noexcept {
-  return mutex_.run([&](DeviceLock&) DEVICE_LOCKED {
-    const auto found = tracked_.live().find(address);
-    if (found == tracked_.live().end() || found->second.stream == nullptr) {
-      return not_live(address, "free");
-    }
-    tracked_.free_on_its_stream(address);
-    return Error::Ok;
-  });
 }
 
 Error FreePath::declare_use(Address address, StreamHandle stream) noexcept {

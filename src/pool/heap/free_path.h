@@ -9,6 +9,9 @@ namespace millpond::pool {
 
 using millpond::detail::FrameworkStream;
 
+/// The failure of an `action` on what is not a live block.
+Error not_live(Address address, const char* action);
+
 inline StreamState state_of(const FrameworkStream& stream) {
   return {.key = stream.key, .id = stream.id, .of_framework = true};
 }
@@ -39,8 +42,6 @@ class FreePath {
   Error free(Address address, StreamHandle stream) noexcept DEVICE_UNLOCKED;
   Error free(Address address, const FrameworkStream& stream,
              bool may_be_capturing) noexcept DEVICE_UNLOCKED;
-  /// For a block of an arena's named stream.
-  Error free_on_its_stream(Address address) noexcept DEVICE_UNLOCKED;
   Error declare_use(Address address, StreamHandle stream) noexcept DEVICE_UNLOCKED;
 
   /// Makes later device-wide events cover the calling thread's context, before a free with no

@@ -54,6 +54,10 @@ class Heap final : public AddressOwner {
   Regions& regions() { return regions_; }
   PageTable& pages() { return pages_; }
 
+  /// Null if the stream has none here.
+  [[nodiscard]] StreamCache* cache_of(const StreamState& stream) const DEVICE_LOCKED {
+    return caches_.find(stream);
+  }
   /// The streamless cache's epoch that follows all work so far.
   Epoch now() { return FencePoint::now_on(caches_.streamless(), 0).epoch; }
 

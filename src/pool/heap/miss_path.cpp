@@ -16,6 +16,8 @@ using Scope = StreamCaches::Scope;
 constexpr size_t kStreamlessAllowance = kGiB;
 /// Other threads may use the memory that a request has just waited for.
 constexpr int kMostRounds = 4;
+/// A trim gives back one page after another, and the request is tried after each.
+constexpr int kMostWaits = 4096;
 
 size_t free_bytes_in(StreamCache& cache) {
   const Locked guard(cache);
@@ -40,12 +42,11 @@ Result<Address> MissPath::serve(Request& request, DeviceLock& lock) {
   }
   request.memory_is_short = true;
   request.largest_slab = 0;
-  for (int round = 0; round < kMostRounds; ++round) {
-    if (result = when_short(request, lock); is_settled(result)) {
-      break;
-    }
-    if (!pages_.wait_for_asides(lock) &&
-        (growth_.is_hopeless(request.size) || !has_pending_memory(request))) {
+  for (int rounds = 1, waits = 0; !is_settled(result = when_short(request, lock));) {
+    if (waits < kMostWaits && pages_.wait_for_asides(lock)) {
+      ++waits;
+    } else if (rounds++ == kMostRounds || growth_.is_hopeless(request.size) ||
+               !has_pending_memory(request)) {
       break;
     }
   }

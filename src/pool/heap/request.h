@@ -24,8 +24,7 @@ struct Request {
 
   /// A capture takes no slots, as its branches would have to pass whole slabs between them.
   [[nodiscard]] bool wants_slot() const {
-    return size <= kMaxSlot && alignment <= kCell &&
-           (site.arena == nullptr || site.stream != nullptr);
+    return size <= kMaxSlot && alignment <= kCell && !site.is_capture();
   }
 
   [[nodiscard]] Shape shape() const {

@@ -23,6 +23,14 @@ class Sleeper::Turn {
   std::atomic<bool>& is_busy_;
 };
 
+bool Sleeper::wait_if_busy(DeviceLock& lock) {
+  const bool was_busy = is_busy();
+  if (was_busy) {
+    lock.without([&] { is_busy_.wait(true); });
+  }
+  return was_busy;
+}
+
 void Sleeper::set_awake(bool is_awake) {
   state_.set(is_awake ? Phase::kAwake : Phase::kAsleep);
   caches_.set_counted_for_device(is_awake);

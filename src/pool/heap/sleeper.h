@@ -42,6 +42,9 @@ class Sleeper {
   /// A sleep or a wake is under way.
   [[nodiscard]] bool is_busy() const { return is_busy_.load(); }
 
+  /// Blocks until that has ended; false if there was none.
+  bool wait_if_busy(DeviceLock& lock) DEVICE_LOCKED;
+
   /// The heap's own gauge counts its sleeping blocks, so a reset of the peak is made again at the
   /// wake.
   void note_peak_reset() DEVICE_LOCKED { peak_restarts_at_wake_ = state_.is(Phase::kAsleep); }

@@ -19,7 +19,7 @@ void TrackedBlocks::add(Address address, Live::node_type entry, StreamCache& pay
     windows_.add_block(*block.window);
   }
   if (block.stream != nullptr) {
-    ++block.stream->blocks_out;
+    ++block.stream->users;
   }
   entry.key() = address;
   live_.insert(std::move(entry));
@@ -84,7 +84,7 @@ void TrackedBlocks::return_to_its_stream(const TrackedBlock& block) {
     cache.reserve(1);
     cache.put_slot(*block.slab, block.slot, cache.stamp(0));
   }
-  --block.stream->blocks_out;
+  --block.stream->users;
 }
 
 void TrackedBlocks::close(Live::iterator entry, bool was_returned) {
@@ -142,10 +142,17 @@ void TrackedBlocks::free_in_capture(Address address, const ArenaSite& site) {
   close(entry, at_once);
 }
 
+void TrackedBlocks::adopt(TrackedBlock& block, const std::shared_ptr<Arena>& arena,
+                          Arena::NamedStream& stream) {
+  block.arena = arena;
+  block.stream = &stream;
+  ++stream.users;
+}
+
 void TrackedBlocks::free_on_its_stream(Address address) {
   const auto entry = live_.find(address);
   TrackedBlock& block = entry->second;
-  if (!block.is_in_living_arena()) {
+  if (block.stream == nullptr || !block.is_in_living_arena()) {
     free_on(address, caches_.streamless());
     return;
   }

@@ -11,7 +11,7 @@
 
 namespace millpond::pool {
 
-/// A block that needs more than an entry in the block map: it is in a window, an arena or debug
+/// A block that needs more than an entry in the block map: it is in a window, a capture or debug
 /// mode, or has a declared use. The map shows it as not live, which sends its free to the slow
 /// path.
 struct TrackedBlock {
@@ -63,11 +63,15 @@ class TrackedBlocks {
   /// The live block at `address`, tracked from now on; null if there is none.
   TrackedBlock* track(Address address) DEVICE_LOCKED;
 
+  /// Notes the named stream that made a block which was not tracked then.
+  static void adopt(TrackedBlock& block, const std::shared_ptr<Arena>& arena,
+                    Arena::NamedStream& stream) DEVICE_LOCKED;
+
   // These three free a live, tracked block. No cache may be locked.
   /// Behind the work of a stream's cache, or of the streamless one.
   void free_on(Address address, StreamCache& cache) DEVICE_LOCKED;
   void free_in_capture(Address address, const ArenaSite& site) DEVICE_LOCKED;
-  /// On the named stream that made it.
+  /// On the named stream that made it; or with no stream, if that arena has been released.
   void free_on_its_stream(Address address) DEVICE_LOCKED;
 
   /// Gives back each freed block whose uses have ended; a framework's block goes back to its own

@@ -196,17 +196,27 @@ Error PageTable::free_plain(Range range, AddressKind kind, DeviceLock& lock) {
   return Error::Ok;
 }
 
+PageTable::Aside::Aside(PageTable& table)
+    : table_(table), number_(++table.asides_begun_), older_(std::exchange(table.asides_, this)) {}
+
+PageTable::Aside::~Aside() {
+  Aside** link = &table_.asides_;
+  while (*link != this) {
+    link = &(*link)->older_;
+  }
+  *link = older_;
+  table_.asides_ended_.fetch_add(1);
+  table_.asides_ended_.notify_all();
+}
+
 bool PageTable::wait_for_asides(DeviceLock& lock) {
-  const uint32_t begun = asides_begun_;
   // A foreign source may run any code, which may be waiting for this thread.
   if (!has_asides() || owner_ == nullptr) {
     return false;
   }
-  lock.without([&] {
-    for (uint32_t ended = 0; static_cast<int32_t>(begun - (ended = asides_ended_.load())) > 0;) {
-      asides_ended_.wait(ended);
-    }
-  });
+  for (const uint64_t begun = asides_begun_; has_asides() && asides_->oldest_number() <= begun;) {
+    lock.without([&, ended = asides_ended_.load()] { asides_ended_.wait(ended); });
+  }
   return true;
 }
 

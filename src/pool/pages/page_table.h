@@ -85,16 +85,10 @@ class PageTable {
   /// Runs `body(page source)` with the mutex free, on memory that no cache has meanwhile.
   template <typename Body>
   auto aside(DeviceLock& lock, Body body) DEVICE_LOCKED {
-    ++asides_begun_;
-    auto result =
-        lock.without([&] { return catch_host_exhaustion([&] { return body(source_); }); });
-    asides_ended_.fetch_add(1);
-    asides_ended_.notify_all();
-    return result;
+    const Aside listed(*this);
+    return lock.without([&] { return catch_host_exhaustion([&] { return body(source_); }); });
   }
-  [[nodiscard]] bool has_asides() const DEVICE_LOCKED {
-    return asides_ended_.load() != asides_begun_;
-  }
+  [[nodiscard]] bool has_asides() const DEVICE_LOCKED { return asides_ != nullptr; }
   /// Blocks until other threads' calls of `aside` have ended; false if there were none.
   bool wait_for_asides(DeviceLock& lock) DEVICE_LOCKED;
 
@@ -152,6 +146,24 @@ class PageTable {
   using Entry = std::map<Address, Page>::iterator;
   class Pins;
 
+  /// Lists a call of `aside` for its scope, the newest first.
+  class Aside {
+   public:
+    explicit Aside(PageTable& table) DEVICE_LOCKED;
+    ~Aside() DEVICE_LOCKED;
+    Aside(const Aside&) = delete;
+    Aside& operator=(const Aside&) = delete;
+
+    [[nodiscard]] uint64_t oldest_number() const {
+      return older_ != nullptr ? older_->oldest_number() : number_;
+    }
+
+   private:
+    PageTable& table_;
+    uint64_t number_;
+    Aside* older_;
+  };
+
   static Range range_of(const std::pair<const Address, Page>& entry) {
     return {entry.first, entry.first + entry.second.size};
   }
@@ -183,7 +195,8 @@ class PageTable {
   bool stay_ DEVICE_GUARDED = false;
   /// The peers changed while a page was pinned.
   bool owes_grants_ DEVICE_GUARDED = false;
-  uint32_t asides_begun_ DEVICE_GUARDED = 0;
+  Aside* asides_ DEVICE_GUARDED = nullptr;
+  uint64_t asides_begun_ DEVICE_GUARDED = 0;
   std::atomic<uint32_t> asides_ended_{0};
   std::atomic<uint64_t> calls_{0};
 };

@@ -34,6 +34,8 @@ void StreamCache::expect_locked() const {
 
 void StreamCache::start(Role role) {
   role_ = role;
+  key_ = 0;
+  captures_ = 0;
   is_of_framework_ = false;
   domain_ = nullptr;
   habits_ = {};
@@ -101,6 +103,17 @@ Slab* StreamCache::make_slab(unsigned size_class) {
 
 Slab& StreamCache::create_slab(unsigned size_class, Range range) {
   return slabs_.create(size_class, range, epochs_.newest());
+}
+
+Address StreamCache::allocate_slot(Slab& slab, uint64_t slot) {
+  count_allocation(slab.slot_size);
+  return slabs_.take_slot(slab, slot);
+}
+
+Address StreamCache::allocate_range(Range range) {
+  map_.set(range.start, BlockEntry::live(id_, range.size()));
+  count_allocation(range.size());
+  return range.start;
 }
 
 bool StreamCache::deallocate(Address address, StreamCache& owner, size_t& merged) {

@@ -39,6 +39,9 @@ class MILLPOND_CAPABILITY alignas(64) StreamCache {
   /// Holds the frees with no stream. Its "stream" is the whole device.
   static constexpr CacheId kStreamlessId = 1;
 
+  /// No stream has this key.
+  static constexpr uintptr_t kArenaKey = UINTPTR_MAX;
+
   enum class Role : uint8_t {
     kSpare,
     /// One of the two above.
@@ -91,6 +94,11 @@ class MILLPOND_CAPABILITY alignas(64) StreamCache {
   void serve(StreamHandle stream, const StreamState& state, Domain domain, bool is_recordable,
              uint64_t young_frees) DEVICE_LOCKED CACHE_LOCKED;
   void detach() DEVICE_LOCKED CACHE_LOCKED;
+  /// Lets hits into an arena's cache, with kArenaKey and this id; or, for 0, no longer.
+  void set_arena_id(uint64_t id) DEVICE_LOCKED CACHE_LOCKED {
+    key_ = id != 0 ? kArenaKey : 0;
+    stream_id_ = id;
+  }
 
   /// A binding says that the stream is alive; `is_recordable`, that any thread may record on it.
   void bind(bool is_recordable) DEVICE_LOCKED CACHE_LOCKED;
@@ -98,9 +106,8 @@ class MILLPOND_CAPABILITY alignas(64) StreamCache {
   bool unbind(bool streams_can_die) DEVICE_LOCKED CACHE_LOCKED;
   [[nodiscard]] bool is_bound() const DEVICE_LOCKED { return bindings_ != 0; }
   [[nodiscard]] bool is_recordable() const CACHE_LOCKED { return is_recordable_; }
-  void announce_capture(bool begins) DEVICE_LOCKED CACHE_LOCKED {
-    begins ? ++captures_ : --captures_;
-  }
+  void set_announced_captures(uint16_t count) DEVICE_LOCKED CACHE_LOCKED { captures_ = count; }
+  [[nodiscard]] uint16_t announced_captures() const CACHE_LOCKED { return captures_; }
   [[nodiscard]] bool has_announced_capture() const CACHE_LOCKED { return captures_ != 0; }
 
   /// A call in the slow path is using it, so it may not be recycled.
@@ -143,8 +150,9 @@ class MILLPOND_CAPABILITY alignas(64) StreamCache {
   /// Hands over each slab that has a free slot; for the idle cache, only if those slots are idle.
   void give_slabs(StreamCache& to) MILLPOND_REQUIRES(this, to);
   Address allocate_slot(Slab& slab) CACHE_LOCKED;
-  /// Takes a free slot for a tracked block, which the slab then shows as neither free nor live.
-  Address hold_slot(Slab& slab, uint64_t slot) CACHE_LOCKED { return slabs_.hold_slot(slab, slot); }
+  Address allocate_slot(Slab& slab, uint64_t slot) CACHE_LOCKED;
+  /// Makes a live block of a range that has been cut out.
+  Address allocate_range(Range range) CACHE_LOCKED;
 
   void count_allocation(size_t size) CACHE_LOCKED;
   void count_free(size_t size) CACHE_LOCKED { live_.remove(size); }
@@ -227,7 +235,7 @@ class MILLPOND_CAPABILITY alignas(64) StreamCache {
   bool is_noticed_ CACHE_GUARDED;
   const CacheId id_;
   uint16_t captures_ CACHE_GUARDED = 0;
-  /// Those of a kStream cache's StreamState. The key is 0 in any other role.
+  /// Those of a kStream cache's StreamState. The key is 0 if the cache takes no hit.
   uintptr_t key_ CACHE_GUARDED = 0;
   uint64_t stream_id_ CACHE_GUARDED = 0;
   BlockMap& map_;

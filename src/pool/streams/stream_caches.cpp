@@ -39,9 +39,14 @@ StreamCache& StreamCaches::add_cache() {
   return *all_.back();
 }
 
-Result<StreamCache*> StreamCaches::next_spare() {
+Result<StreamCache*> StreamCaches::next_spare(bool must_be_unnamed) {
   prune();
-  if (spares_.empty()) {
+  const auto found = std::find_if(spares_.rbegin(), spares_.rend(), [&](const StreamCache* cache) {
+    return !must_be_unnamed || cache->live_bytes() == 0;
+  });
+  if (found != spares_.rend()) {
+    std::swap(*found, spares_.back());
+  } else {
     if (all_.size() == kMostCaches) {
       return fail(Error::MemoryAllocationFailed,
                   "%zu streams hold freed memory, which is the most a pool can track; call trim",
@@ -56,7 +61,7 @@ Result<StreamCache*> StreamCaches::next_spare() {
 }
 
 Result<StreamCache*> StreamCaches::make_arena_cache() {
-  const Result<StreamCache*> spare = next_spare();
+  const Result<StreamCache*> spare = next_spare(true);
   MILLPOND_TRY(spare.error());
   spares_.pop_back();
   StreamCache& cache = **spare;
@@ -71,14 +76,18 @@ void StreamCaches::detach(StreamCache& cache) {
   cache.detach();
 }
 
-bool StreamCaches::has_passed_on(const StreamState& state) const {
+StreamCache* StreamCaches::find(const StreamState& state) const {
   const auto found = by_key_.find(state.key);
   if (found == by_key_.end()) {
-    return false;
+    return nullptr;
   }
   StreamCache& cache = *found->second;
   const Locked guard(cache);
-  return !cache.serves(state.key, state.id);
+  return cache.serves(state.key, state.id) ? &cache : nullptr;
+}
+
+bool StreamCaches::has_passed_on(const StreamState& state) const {
+  return by_key_.contains(state.key) && find(state) == nullptr;
 }
 
 Result<CacheVisit> StreamCaches::visit(StreamHandle stream, const StreamState& state,
@@ -100,7 +109,7 @@ Result<CacheVisit> StreamCaches::visit(StreamHandle stream, const StreamState& s
     MILLPOND_TRY(asked.error());
     domain = *asked;
   }
-  const Result<StreamCache*> spare = next_spare();
+  const Result<StreamCache*> spare = next_spare(false);
   MILLPOND_TRY(spare.error());
   StreamCache& cache = **spare;
   reserve_more(active_, 1);

@@ -49,9 +49,12 @@ class StreamCaches {
   /// domain of a new one, unless that is given.
   Result<CacheVisit> visit(StreamHandle stream, const StreamState& state,
                            std::optional<Domain> domain = {}) DEVICE_LOCKED;
+  /// Null if the stream has none.
+  [[nodiscard]] StreamCache* find(const StreamState& state) const DEVICE_LOCKED;
   /// Whether the cache for this key serves a stream with another id.
   [[nodiscard]] bool has_passed_on(const StreamState& state) const DEVICE_LOCKED;
 
+  /// No live block is in its name.
   Result<StreamCache*> make_arena_cache() DEVICE_LOCKED;
   /// Recycles an empty, idle cache. The lists below keep it until `prune`.
   void retire(StreamCache& cache) DEVICE_LOCKED MILLPOND_REQUIRES(cache);
@@ -83,7 +86,7 @@ class StreamCaches {
 
   StreamCache& add_cache() DEVICE_LOCKED;
   /// Leaves the cache last in `spares_`, so that a failure before it is used loses nothing.
-  Result<StreamCache*> next_spare() DEVICE_LOCKED;
+  Result<StreamCache*> next_spare(bool must_be_unnamed) DEVICE_LOCKED;
   void detach(StreamCache& cache) DEVICE_LOCKED MILLPOND_REQUIRES(cache);
   void bring_nearby(StreamCache& cache) DEVICE_LOCKED;
   static void send_away(StreamCache& cache) DEVICE_LOCKED;

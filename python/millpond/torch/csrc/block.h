@@ -1,6 +1,7 @@
 #pragma once
 
 #include <c10/cuda/CUDAStream.h>
+#include <millpond/detail/arena_calls.h>
 #include <millpond/detail/framework_calls.h>
 #include <millpond/detail/locks.h>
 #include <millpond/millpond.h>
@@ -56,6 +57,8 @@ struct Block {
   /// `Captures::era` if the stream was in one of PyTorch's captures; otherwise 0.
   uint64_t era = 0;
   PrivatePool* pool = nullptr;
+  /// That pool's name for the stream.
+  detail::ArenaStream pool_stream;
   /// From `record_stream`.
   std::vector<c10::cuda::CUDAStream> other_streams;
 

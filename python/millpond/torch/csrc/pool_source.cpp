@@ -5,6 +5,8 @@
 #include <exception>
 #include <utility>
 
+#include "block.h"
+
 namespace millpond::torch {
 namespace {
 
@@ -26,14 +28,20 @@ bool call_source(Call call) noexcept {
 
 }  // namespace
 
-detail::ForeignSource as_source(const std::shared_ptr<CUDAAllocator>& allocator) {
+detail::ForeignSource as_source(c10::DeviceIndex device,
+                                const std::shared_ptr<CUDAAllocator>& allocator) {
   if (allocator == nullptr) {
     return {};
   }
-  const auto allocate = [allocator](size_t size) {
+  const auto allocate = [device, allocator](size_t size) {
     void* start = nullptr;
     call_source([&] {
       start = allocator->raw_alloc(size);
+      // PyTorch, too, gives up its cache and asks again.
+      if (start == nullptr && !detail::is_capture_announced(device) &&
+          trim(cuda_device(device)) == Error::Ok) {
+        start = allocator->raw_alloc(size);
+      }
       TORCH_CHECK_WITH(OutOfMemoryError, start != nullptr,
                        "CUDA out of memory. The MemPool's own allocator refused ", size, " bytes");
     });

@@ -36,24 +36,31 @@ void append(SegmentInfo& segment, size_t size, size_t requested, bool active) {
   segment.active_size += active ? size : 0;
 }
 
-void describe(const PrivatePool& pool, std::vector<SegmentInfo>& segments) {
+void describe(const PrivatePool& pool, const std::vector<Block>& waiting,
+              std::vector<SegmentInfo>& segments) {
   std::unordered_map<void*, size_t> requested;
+  std::vector<detail::ArenaBlock> blocks;
   for (const Block& block : TensorMemory::instance().books.blocks_of(&pool)) {
     requested[block.data] = block.requested;
+    blocks.push_back({block.data, block.size(), block.stream.stream()});
   }
-  for (const detail::ArenaSegment& found : checked(describe_arena(*pool.arena))) {
+  for (const Block& block : waiting) {
+    if (block.pool == &pool && !requested.contains(block.data)) {
+      blocks.push_back({block.data, block.size(), block.stream.stream()});
+    }
+  }
+  for (const detail::ArenaSegment& found : checked(describe_arena(*pool.arena, blocks))) {
     SegmentInfo& segment = segments.emplace_back(
         empty_segment(pool.device, found.start, found.stream, found.is_small));
     segment.owner_private_pool_id = pool.id;
     const auto leave_free_until = [&](size_t address) {
-      if (const size_t size = address - segment.address - segment.total_size; size != 0) {
-        append(segment, size, 0, false);
+      if (const size_t end = segment.address + segment.total_size; address > end) {
+        append(segment, address - end, 0, false);
       }
     };
-    for (const auto [start, size] : found.blocks) {
-      leave_free_until(reinterpret_cast<size_t>(start));
-      const size_t wanted = requested[start];
-      append(segment, wanted != 0 ? round_up(wanted, kAlignment) : size, wanted, true);
+    for (const detail::ArenaBlock& block : found.blocks) {
+      leave_free_until(reinterpret_cast<size_t>(block.start));
+      append(segment, block.size, requested[block.start], true);
     }
     leave_free_until(segment.address + found.size);
   }
@@ -66,9 +73,10 @@ SnapshotInfo take_snapshot(c10::MempoolId_t id) {
   const bool everything = id == c10::MempoolId_t{};
   SnapshotInfo snapshot{};
   snapshot.device_traces.resize(static_cast<size_t>(c10::cuda::device_count()));
+  const std::vector<Block> waiting = memory.waiting_blocks();
   memory.pools.for_each([&](const PrivatePool& pool) {
     if (everything || pool.id == id) {
-      describe(pool, snapshot.segments);
+      describe(pool, waiting, snapshot.segments);
     }
   });
   for (const Block& block : everything ? memory.books.blocks_of(nullptr) : std::vector<Block>()) {

@@ -10,13 +10,12 @@ namespace millpond::torch {
 namespace {
 
 // A miss may record a device-wide event, which would break a capture that nobody has announced.
-Result<void*> grow(detail::PrivateArena& arena, const detail::ArenaStream& stream,
-                   const Block& block) {
+Result<void*> grow(detail::PrivateArena& arena, const Block& block) {
   const bool announces = is_capturing(block.stream);
   if (announces) {
     detail::announce_capture(true);
   }
-  const Result<void*> data = allocate_in(arena, stream, block.requested, kAlignment);
+  const Result<void*> data = allocate_in(arena, block.pool_stream, block.requested, kAlignment);
   if (announces) {
     detail::announce_capture(false);
   }
@@ -49,7 +48,7 @@ void PrivatePools::retain(c10::DeviceIndex device, c10::MempoolId_t id,
   const Locked guard(mutex_);
   if (!pools_.contains({device, id})) {
     pools_.emplace(Pools::key_type{device, id},
-                   PrivatePool{device, id, checked(make_arena(device, as_source(source)))});
+                   PrivatePool{device, id, checked(make_arena(device, as_source(device, source)))});
   }
   ++find_locked(device, id).users;
 }
@@ -133,7 +132,7 @@ void PrivatePools::end_route(c10::DeviceIndex device, c10::MempoolId_t id) {
   has_routes_ = !routes_.empty();
 }
 
-bool PrivatePools::try_reuse(Block& block, detail::ArenaStream& stream) {
+bool PrivatePools::try_reuse(Block& block) {
   const auto route = std::find_if(routes_.rbegin(), routes_.rend(), [&](const Route& each) {
     return each.pool->device == block.device() && each.filter(block.stream.stream());
   });
@@ -141,17 +140,16 @@ bool PrivatePools::try_reuse(Block& block, detail::ArenaStream& stream) {
     return false;
   }
   PrivatePool& pool = *route->pool;
-  stream = pool.external_streams.name_for(block);
+  block.pool_stream = pool.external_streams.name_for(block);
   block.pool = &pool;
-  block.data = reuse_in(*pool.arena, stream, block.requested, kAlignment);
+  block.data = reuse_in(*pool.arena, block.pool_stream, block.requested, kAlignment);
   pool.blocks += block.data != nullptr ? 1 : 0;
   return true;
 }
 
 bool PrivatePools::reuse(Block& block) {
   const Locked guard(mutex_);
-  detail::ArenaStream stream;
-  return try_reuse(block, stream);
+  return try_reuse(block);
 }
 
 bool PrivatePools::follow_to_free(const Block& block) {
@@ -162,8 +160,7 @@ bool PrivatePools::follow_to_free(const Block& block) {
 Error PrivatePools::allocate(Block& block) {
   Ended ended;
   const Locked guard(mutex_);
-  detail::ArenaStream stream;
-  if (!try_reuse(block, stream) || block.data != nullptr) {
+  if (!try_reuse(block) || block.data != nullptr) {
     return Error::Ok;
   }
   PrivatePool& pool = *block.pool;
@@ -176,7 +173,7 @@ Error PrivatePools::allocate(Block& block) {
   {
     // Running out of memory calls code that may free tensors.
     const Unlocked unlocked(mutex_);
-    data = grow(*pool.arena, stream, block);
+    data = grow(*pool.arena, block);
   }
   block.data = *data;
   pool.blocks += data.ok() ? 1 : 0;
@@ -192,9 +189,10 @@ Error PrivatePools::allocate(Block& block) {
 }
 
 void PrivatePools::deallocate(const Block& block) {
+  // The block keeps its pool alive until it is counted out.
+  check(deallocate_in(*block.pool->arena, block.pool_stream, block.data, block.requested));
   Ended ended;
   const Locked guard(mutex_);
-  check(deallocate_in(*block.pool->arena, block.stream.stream(), block.data));
   --block.pool->blocks;
   ended = release_if_unused(*block.pool);
 }

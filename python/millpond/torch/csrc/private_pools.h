@@ -73,8 +73,7 @@ class PrivatePools {
   };
 
   PrivatePool& find_locked(c10::DeviceIndex device, c10::MempoolId_t id) MILLPOND_REQUIRES(mutex_);
-  /// As `reuse`, and names the block's stream.
-  bool try_reuse(Block& block, detail::ArenaStream& stream) MILLPOND_REQUIRES(mutex_);
+  bool try_reuse(Block& block) MILLPOND_REQUIRES(mutex_);
   [[nodiscard]] Ended release_if_unused(PrivatePool& pool) MILLPOND_REQUIRES(mutex_);
   bool return_to_source(const Pools::key_type& key);
 

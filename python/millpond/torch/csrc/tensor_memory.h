@@ -29,6 +29,9 @@ class TensorMemory {
   /// Lets go of all that it can, and may wait. False if there was nothing to try.
   bool let_go(c10::MempoolId_t only = {});
 
+  /// Those that are freed, and wait for another stream.
+  std::vector<Block> waiting_blocks() { return waiting_.blocks(); }
+
   void add_observer(OutOfMemoryObserver observer);
 
   /// Asking the pool about any other device would make a context on it.

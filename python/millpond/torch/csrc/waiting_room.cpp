@@ -43,6 +43,15 @@ void WaitingRoom::add(Block block) {
       [&]() MILLPOND_REQUIRES(mutex_) { record_fences(entries_.back(), nullptr); });
 }
 
+std::vector<Block> WaitingRoom::blocks() {
+  const Locked guard(mutex_);
+  std::vector<Block> found;
+  for (const Entry& entry : entries_) {
+    found.push_back(entry.block);
+  }
+  return found;
+}
+
 std::vector<Block> WaitingRoom::take_finished(Effort effort) {
   const Locked guard(mutex_);
   bool recorded = false;

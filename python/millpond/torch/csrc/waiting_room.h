@@ -27,6 +27,8 @@ class WaitingRoom {
   void add(Block block);
   [[nodiscard]] bool empty() const { return empty_.load(std::memory_order_relaxed); }
 
+  std::vector<Block> blocks();
+
   /// The blocks that now have no other streams; none while PyTorch is capturing.
   std::vector<Block> take_finished(Effort effort);
 
