@@ -1,10 +1,12 @@
 // Random churn in this build beside an earlier one, each loaded several times as for the traces.
 
 #include <algorithm>
+#include <barrier>
 #include <cmath>
-#include <future>
+#include <exception>
 #include <iostream>
-#include <latch>
+#include <numeric>
+#include <thread>
 
 #include "library_copy.h"
 #include "rig.h"
@@ -15,6 +17,52 @@
 
 namespace millpond::bench {
 namespace {
+
+/// Threads that each do their part of one job after another. A pool treats a stream that changes
+/// threads differently, so the turns of a measurement must not start new ones.
+class Team {
+ public:
+  Team(const Rig& rig, size_t size)
+      : results_(size), failures_(size), step_(static_cast<ptrdiff_t>(size) + 1) {
+    for (size_t index = 0; index < size; ++index) {
+      threads_.emplace_back([this, &rig, index] {
+        for (step_.arrive_and_wait(); job_; step_.arrive_and_wait()) {
+          try {
+            rig.enter();
+            results_[index] = job_(index);
+          } catch (...) {
+            failures_[index] = std::current_exception();
+          }
+          step_.arrive_and_wait();
+        }
+      });
+    }
+  }
+  ~Team() {
+    job_ = nullptr;
+    step_.arrive_and_wait();
+  }
+
+  /// The sum of what `job` returns for each thread's index.
+  double run(std::function<double(size_t)> job) {
+    job_ = std::move(job);
+    step_.arrive_and_wait();
+    step_.arrive_and_wait();
+    for (const std::exception_ptr& failure : failures_) {
+      if (failure != nullptr) {
+        std::rethrow_exception(failure);
+      }
+    }
+    return std::accumulate(results_.begin(), results_.end(), 0.0);
+  }
+
+ private:
+  std::function<double(size_t)> job_;
+  std::vector<double> results_;
+  std::vector<std::exception_ptr> failures_;
+  std::barrier<> step_;
+  std::vector<std::jthread> threads_;
+};
 
 /// A new copy of a library, with a churner for each of the rig's streams.
 class ChurningCopy {
@@ -55,27 +103,14 @@ class ChurningCopy {
  private:
   /// The sum of what `body` returns.
   double on_each_thread(const std::function<double(Churner&)>& body) {
-    std::latch started(std::ssize(churners_));
-    std::vector<std::future<double>> threads;
-    threads.reserve(churners_.size());
-    for (Churner& churner : churners_) {
-      threads.push_back(std::async(std::launch::async, [&, own = &churner] {
-        started.arrive_and_wait();
-        rig_.enter();
-        return body(*own);
-      }));
-    }
-    double sum = 0;
-    for (std::future<double>& thread : threads) {
-      sum += thread.get();
-    }
-    return sum;
+    return team_.run([&](size_t index) { return body(churners_[index]); });
   }
 
   const Rig& rig_;
   LibraryCopy copy_;
   std::unique_ptr<Contender> contender_;
   std::vector<Churner> churners_;
+  Team team_{rig_, rig_.setting().streams.size()};
 };
 
 /// A workload is "b" for bound streams or "r" for raw ones, and then the number of threads.
@@ -95,8 +130,8 @@ Figures measure_baseline_churn(const Cell& cell, const Options& options) {
     };
     std::array copies = {start(0), start(1)};
     const TurnTimes times = time_in_turns(
-        2 * seconds, [&] { return copies[1 - ours].ns_per_pair_over(seconds / 16); },
-        [&] { return copies[ours].ns_per_pair_over(seconds / 16); });
+        4 * seconds, [&] { return copies[1 - ours].ns_per_pair_over(seconds / 4); },
+        [&] { return copies[ours].ns_per_pair_over(seconds / 4); });
     add_to_geometric_mean("old_ns", times.first);
     add_to_geometric_mean("new_ns", times.second);
     add_to_geometric_mean("ratio", times.ratio);
