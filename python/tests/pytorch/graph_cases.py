@@ -1,6 +1,7 @@
 """Captures, private pools, and what is built on them."""
 
 import copy
+import ctypes
 import gc
 
 import pytest
@@ -132,3 +133,73 @@ def test_compile(mode):
     if mode == "reduce-overhead":
         manager = torch._inductor.cudagraph_trees.get_container(0).tree_manager
         assert manager.debug_checkpointing_counter > 0
+
+
+def private_segments():
+    return [each for each in torch.cuda.memory_snapshot() if each["segment_pool_id"] != (0, 0)]
+
+
+def widen(batch, path):
+    kept = [batch.repeat(times, 1).sin() for times in (1, 3, 2)]
+    torch._dynamo.graph_break()
+    wide = torch.cat(kept[path % 3 :]).repeat(2 + path, 1).cos()
+    torch._dynamo.graph_break()
+    return wide.mean(0) + kept[0].mean(0)
+
+
+def test_large_graph_trees_rewind_among_scattered_holes_and_leave_nothing():
+    torch._dynamo.reset()
+    gc.collect()
+    torch.cuda.empty_cache()
+    before = len(private_segments())
+    checks = {"triton.slow_path_cudagraph_asserts": True}
+    with torch._inductor.config.patch(checks), torch.no_grad():
+        compiled = torch.compile(widen, backend="cudagraphs", dynamic=False)
+        for path in [0, 0, 0, 1, 1, 1, 2, 0, 2, 1, 2, 0]:
+            torch.compiler.cudagraph_mark_step_begin()
+            bystanders = [torch.full((6 * MIB,), 7.0, device="cuda") for _ in range(16)][::2]
+            batch = torch.randn(4096, 2048, device="cuda")
+            torch.testing.assert_close(compiled(batch, path), widen(batch, path))
+            assert all(each.eq(7).all() for each in bystanders)
+    assert torch._inductor.cudagraph_trees.get_container(0).tree_manager.debug_checkpointing_counter
+    del compiled
+    torch._dynamo.reset()
+    gc.collect()
+    torch.cuda.empty_cache()
+    assert len(private_segments()) <= before
+
+
+@pytest.mark.parametrize("offset", [0, 512])
+def test_a_mem_pool_asks_its_own_allocator_for_what_it_needs_and_gives_it_back(offset):
+    driver, lent = ctypes.CDLL("libcuda.so.1"), {}
+    arguments = (ctypes.c_size_t, ctypes.c_int, ctypes.c_void_p)
+
+    @ctypes.CFUNCTYPE(ctypes.c_void_p, *arguments)
+    def lend(size, device, stream):
+        start = ctypes.c_size_t()
+        driver.cuMemAlloc_v2(ctypes.byref(start), ctypes.c_size_t(size + offset))
+        lent[start.value + offset] = size
+        return start.value + offset
+
+    @ctypes.CFUNCTYPE(None, ctypes.c_void_p, *arguments)
+    def take_back(start, size, device, stream):
+        del lent[start]
+        driver.cuMemFree_v2(ctypes.c_size_t(start - offset))
+
+    torch.zeros(1, device="cuda")
+    pointers = [ctypes.cast(each, ctypes.c_void_p).value for each in (lend, take_back)]
+    allocator = torch._C._cuda_customAllocator(*pointers)
+    pool = torch.cuda.MemPool(allocator)
+    with torch.cuda.use_mem_pool(pool):
+        for value in range(3):
+            large = torch.full((16 * MIB,), value, dtype=torch.int32, device="cuda")
+            small = [torch.full((100,), value, device="cuda") for _ in range(1000)]
+            assert large.data_ptr() in lent
+            assert large[-1].item() == small[-1][-1].item() == value
+            del large, small
+    assert sorted(lent.values()) == [2 * MIB, 64 * MIB]
+    assert {each["address"]: each["total_size"] for each in pool.snapshot()} == lent
+    del pool
+    gc.collect()
+    torch.cuda.empty_cache()
+    assert not lent
