@@ -118,7 +118,7 @@ class FreeList {
   static unsigned zone_bin(size_t size) {
     return static_cast<unsigned>(std::min<size_t>(size / kCell, kZoneBins) - 1);
   }
-  [[nodiscard]] unsigned bin_of(Range range) const {
+  [[nodiscard, gnu::always_inline]] unsigned bin_of(Range range) const {
     if (range.start < slab_zone_end_) [[unlikely]] {
       return zone_bin(range.size());
     }

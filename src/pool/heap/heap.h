@@ -177,7 +177,8 @@ class Heap final : public AddressOwner {
     if (!may_use || !cache.deallocate(address, merged)) [[unlikely]] {
       return false;
     }
-    if (!cache.wants_event(before, merged, caches_.event_threshold())) [[likely]] {
+    if (cache.is_recordable() || !cache.wants_event(before, merged, caches_.event_threshold()))
+        [[likely]] {
       return true;
     }
     seal = cache.begin_seal();

@@ -196,30 +196,6 @@ Error PageTable::free_plain(Range range, AddressKind kind, DeviceLock& lock) {
   return Error::Ok;
 }
 
-PageTable::Aside::Aside(PageTable& table)
-    : table_(table), number_(++table.asides_begun_), older_(std::exchange(table.asides_, this)) {}
-
-PageTable::Aside::~Aside() {
-  Aside** link = &table_.asides_;
-  while (*link != this) {
-    link = &(*link)->older_;
-  }
-  *link = older_;
-  table_.asides_ended_.fetch_add(1);
-  table_.asides_ended_.notify_all();
-}
-
-bool PageTable::wait_for_asides(DeviceLock& lock) {
-  // A foreign source may run any code, which may be waiting for this thread.
-  if (!has_asides() || owner_ == nullptr) {
-    return false;
-  }
-  for (const uint64_t begun = asides_begun_; has_asides() && asides_->oldest_number() <= begun;) {
-    lock.without([&, ended = asides_ended_.load()] { asides_ended_.wait(ended); });
-  }
-  return true;
-}
-
 Result<Range> PageTable::add_segment(size_t size, DeviceLock& lock) {
   // The entry is made first, so that nothing can fail between the allocation and its entry.
   std::map<Address, Page> holder{{0, {}}};

@@ -6,6 +6,7 @@
 
 #include "pool/address_directory.h"
 #include "pool/budget.h"
+#include "pool/pages/asides.h"
 #include "pool/pages/page_memory.h"
 
 namespace millpond::pool {
@@ -85,12 +86,14 @@ class PageTable {
   /// Runs `body(page source)` with the mutex free, on memory that no cache has meanwhile.
   template <typename Body>
   auto aside(DeviceLock& lock, Body body) DEVICE_LOCKED {
-    const Aside listed(*this);
-    return lock.without([&] { return catch_host_exhaustion([&] { return body(source_); }); });
+    return asides_.run(lock, [&] { return body(source_); });
   }
-  [[nodiscard]] bool has_asides() const DEVICE_LOCKED { return asides_ != nullptr; }
-  /// Blocks until other threads' calls of `aside` have ended; false if there were none.
-  bool wait_for_asides(DeviceLock& lock) DEVICE_LOCKED;
+  [[nodiscard]] bool has_asides() const DEVICE_LOCKED { return asides_.any(); }
+  /// As `Asides::wait`. A foreign source is never waited for, as its code may be waiting for this
+  /// thread.
+  bool wait_for_asides(DeviceLock& lock) DEVICE_LOCKED {
+    return owner_ != nullptr && asides_.wait(lock);
+  }
 
   // Questions.
 
@@ -146,24 +149,6 @@ class PageTable {
   using Entry = std::map<Address, Page>::iterator;
   class Pins;
 
-  /// Lists a call of `aside` for its scope, the newest first.
-  class Aside {
-   public:
-    explicit Aside(PageTable& table) DEVICE_LOCKED;
-    ~Aside() DEVICE_LOCKED;
-    Aside(const Aside&) = delete;
-    Aside& operator=(const Aside&) = delete;
-
-    [[nodiscard]] uint64_t oldest_number() const {
-      return older_ != nullptr ? older_->oldest_number() : number_;
-    }
-
-   private:
-    PageTable& table_;
-    uint64_t number_;
-    Aside* older_;
-  };
-
   static Range range_of(const std::pair<const Address, Page>& entry) {
     return {entry.first, entry.first + entry.second.size};
   }
@@ -195,9 +180,7 @@ class PageTable {
   bool stay_ DEVICE_GUARDED = false;
   /// The peers changed while a page was pinned.
   bool owes_grants_ DEVICE_GUARDED = false;
-  Aside* asides_ DEVICE_GUARDED = nullptr;
-  uint64_t asides_begun_ DEVICE_GUARDED = 0;
-  std::atomic<uint32_t> asides_ended_{0};
+  Asides asides_;
   std::atomic<uint64_t> calls_{0};
 };
 

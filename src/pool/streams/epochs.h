@@ -41,6 +41,7 @@ class Epochs {
   [[nodiscard]] Epoch newest() const { return newest_; }
   [[nodiscard]] Epoch sealed() const { return sealed_; }
   [[nodiscard]] Epoch completed() const { return completed_; }
+  [[nodiscard]] bool is_open_stamped() const { return newest_ == open_; }
   [[nodiscard]] bool needs_seal() const { return newest_ > sealed_; }
   [[nodiscard]] bool is_idle() const { return newest_ <= completed_; }
 

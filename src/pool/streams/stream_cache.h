@@ -290,8 +290,12 @@ class CacheVisit {
 }
 
 [[gnu::always_inline]] inline Epoch StreamCache::stamp() {
-  notice();
-  return epochs_.stamp();
+  // A cache with frees in its open epoch has been noticed.
+  if (!epochs_.is_open_stamped()) [[unlikely]] {
+    notice();
+    epochs_.stamp();
+  }
+  return epochs_.newest();
 }
 
 [[gnu::always_inline]] inline void StreamCache::count_allocation(size_t size) {
