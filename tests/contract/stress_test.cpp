@@ -19,6 +19,28 @@ TEST_F(Stress, ThreadsTradeBlocksWhileTheLimitMoves) {
   EXPECT_LE(stats().peak_reserved_bytes, kTrafficLimit);
 }
 
+// At most half of the limit is ever live, and each heap keeps wanting what the others have cached.
+TEST_F(Stress, ARequestThatFitsIsNotRefusedAmongTagsAndTrims) {
+  ASSERT_OK(set_memory_limit(device(), 64 * kMiB));
+  const auto churn = [](uint32_t seed) {
+    backend().enter_thread();
+    std::mt19937 random(seed);
+    const OwnedStream stream;
+    Client client(kRoutes.at(seed), stream);
+    for (int round = 0; round < (in_debug_mode() ? 20 : 300); ++round) {
+      const TagScope scope(std::array<const char*, 3>{nullptr, "one", "two"}.at(random() % 3));
+      Block block = client.take(1 + random() % (8 * kMiB));
+      backend().fill(stream, block.data(), 1, 1);
+      client.give_back(block);
+      EXPECT_OK(random() % 50 == 0 ? trim(device()) : Error::Ok);
+    }
+  };
+  std::array<std::jthread, 3> threads;
+  for (uint32_t seed = 0; seed < threads.size(); ++seed) {
+    threads[seed] = std::jthread(churn, seed);
+  }
+}
+
 // There are more callers than rings, and one of them keeps taking the rings away.
 TEST_F(Stress, CopiesFromManyThreadsAtOnceAreExact) {
   const auto copy_a_lot = [](uint32_t seed) {

@@ -1,6 +1,7 @@
-// Fails each driver call and host allocation behind tags, buffers and peer access in turn.
+// Fails each driver call and host allocation behind tags, buffers, arenas and peer access in turn.
 
 #include <gtest/gtest.h>
+#include <millpond/detail/arena_calls.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -128,6 +129,31 @@ void grow_and_shrink(Steps& steps) {
   destroy(steps, buffer);
 }
 
+void rewind_an_arena(Steps& steps) {
+  constexpr std::array kBytes{size_t{300}, 200 * kKiB, 2 * kPage};
+  std::shared_ptr<detail::PrivateArena> arena;
+  steps.take<decltype(arena)>(arena, [] { return detail::make_arena(0, {}); });
+  std::array<void*, kBytes.size()> blocks{};
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    const TagScope scope(i == 1 ? kTag : nullptr);
+    steps.take<void*>(blocks[i], [&] { return allocate_in(*arena, {}, kBytes[i], 512); });
+  }
+  const auto use_and_free = [&](size_t from, size_t to) {
+    for (size_t i = from; i < to; ++i) {
+      steps.write(blocks[i], kBytes[i], 1);
+      steps.expect(blocks[i], kBytes[i], 1);
+      steps.take([&] { return deallocate_in(*arena, {}, blocks[i], kBytes[i]); });
+    }
+  };
+  std::shared_ptr<detail::ArenaCheckpoint> saved;
+  steps.take<decltype(saved)>(saved, [&] { return checkpoint_arena(*arena, blocks); });
+  use_and_free(0, blocks.size());
+  steps.take([&] { return rewind_arena(*arena, *saved); });
+  use_and_free(1, blocks.size());
+  steps.take([&] { return release_arena(*arena); });
+  use_and_free(0, 1);
+}
+
 void sleep_and_wake(Steps& steps) {
   const TagScope scope(kTag);
   void* block = nullptr;
@@ -215,6 +241,8 @@ TEST(ServingFaults, InGrowingAndShrinking) {
 TEST(ServingFaults, InSleepAndWake) {
   sweep(sleep_and_wake, {"cuMemcpyAsync", "cuMemHostRegister", "cuMemRelease", "operator new"});
 }
+
+TEST(ServingFaults, InAPrivateArena) { sweep(rewind_an_arena, {"cuMemCreate", "operator new"}); }
 
 TEST(ServingFaults, InSharing) {
   sweep(share, {"cuDeviceGetUuid", "cuMemExportToShareableHandle", "cuMemImportFromShareableHandle",

@@ -29,6 +29,6 @@ add_backend_program(pytorch_fake fake pytorch_cases pytorch_allocator backend_ma
 set_target_properties(pytorch_fake PROPERTIES ENABLE_EXPORTS ON)
 add_backend_test(pytorch.fake FAKE_CUDA_DEVICE_COUNT=2 pytorch_fake)
 add_backend_test(pytorch.fake.concurrent FAKE_CUDA_CONCURRENT=1 pytorch_fake
-  --gtest_filter=PyTorchRandom.*SideBySide)
+  --gtest_filter=*SideBySide)
 add_backend_test(pytorch.fake.native PYTORCH_TEST_NATIVE=1 pytorch_fake
   --gtest_filter=PyTorchRandom.*)

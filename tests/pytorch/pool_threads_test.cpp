@@ -1,8 +1,10 @@
 // Private pools while another thread is inside a miss.
 
 #include <future>
+#include <random>
 
 #include "fixture.h"
+#include "runtime/introspection.h"
 #include "source_allocator.h"
 
 namespace millpond::test {
@@ -62,6 +64,34 @@ TEST_F(PyTorchPoolThreads, AHitInAPoolWaitsForNoMissOutsideIt) {
       "cuMemCreate", [&] { const Tensor tensor(second_, 64 * kMiB); }, hit));
   caching::endAllocateToPool(0, kPool);
   caching::releasePool(0, kPool);
+}
+
+// Each thread has a stream of its own. The pool is released and taken up again under their blocks.
+TEST_F(PyTorchPoolThreads, WorkSideBySide) {
+  fake_cuda::set_lag(30);
+  const auto churn = [](uint32_t seed, CUDAStream stream) {
+    std::mt19937 random(seed);
+    std::vector<Tensor> tensors;
+    for (int step = 0; step < 1500; ++step) {
+      const TagScope tag(random() % 8 == 0 ? "side by side" : nullptr);
+      tensors.emplace_back(stream, 1 + random() % (size_t{64} << random() % 18));
+      if (tensors.size() > 12) {
+        tensors.erase(tensors.begin() + static_cast<ptrdiff_t>(random() % tensors.size()));
+      }
+    }
+  };
+  const std::array threads{start([&] { churn(1, first_); }), start([&] { churn(2, second_); }),
+                           start([&] { churn(3, third_); })};
+  for (const std::future<void>& thread : threads) {
+    do {
+      const PoolScope scope;
+      ends_within(thread, std::chrono::milliseconds(1));
+      caching::snapshot(kPool);
+      caching::emptyCache();
+    } while (!ends_within(thread, std::chrono::milliseconds(0)));
+  }
+  fake_cuda::set_lag(fake_cuda::kEndlessLag);
+  EXPECT_OK(validate_pool(device()));
 }
 
 }  // namespace
