@@ -22,8 +22,8 @@ namespace {
 /// threads differently, so the turns of a measurement must not start new ones.
 class Team {
  public:
-  Team(const Rig& rig, size_t size)
-      : results_(size), failures_(size), step_(static_cast<ptrdiff_t>(size) + 1) {
+  Team(const Rig& rig, size_t size) : results_(size), step_(static_cast<ptrdiff_t>(size) + 1) {
+    failures_.resize(size);
     for (size_t index = 0; index < size; ++index) {
       threads_.emplace_back([this, &rig, index] {
         for (step_.arrive_and_wait(); job_; step_.arrive_and_wait()) {
