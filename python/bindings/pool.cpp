@@ -1,3 +1,4 @@
+#include <millpond/detail/framework_calls.h>
 #include <millpond/device_info.h>
 #include <millpond/pool.h>
 #include <millpond/tags.h>
@@ -113,6 +114,7 @@ void bind_pool(nb::module_& module) {
     const Device peer = to_device(peer_name);
     check(on_device(name, [&](Device device) { return enable_peer_access(device, peer); }));
   });
+  module.def("expect_small_blocks", detail::expect_small_blocks);
   module.def("trim", [](const nb::str& name) { check(on_device(name, trim)); });
   module.def(
       "set_memory_limit",

@@ -90,6 +90,8 @@ void announce_capture(bool begins) noexcept {
   backend::announcements.count += begins ? 1 : -1;
 }
 
+void expect_small_blocks(size_t nbytes) noexcept { pool::expect_small_blocks(nbytes); }
+
 bool is_capture_announced(int index) noexcept {
   return *with_gpu(index, [](pool::DevicePool& pool) -> Result<bool> {
     return pool.fences().has_announced_capture();

@@ -55,6 +55,26 @@ TEST(Survivors, SmallAndLargeBlocksThatTakeTurnsNeedOnePeak) {
   }
 }
 
+TEST(Placement, SmallBlocksThatWereExpectedTakeFewPagesAndWasteLittle) {
+  constexpr size_t kCount = 3000;
+  constexpr size_t kSize = 768 * kKiB;
+  const auto load = [](PaperPool& paper, size_t expected) {
+    const PoolStats before = paper.stats();
+    expect_small_blocks(expected);
+    paper.allocate_many(kCount, kSize);
+    expect_small_blocks(0);
+    EXPECT_LE(paper.stats().reserved_bytes, paper.stats().live_bytes + 16 * kMiB);
+    return paper.stats().memory_calls - before.memory_calls;
+  };
+  PaperPool paper(Route::kFramework);
+  const uint64_t when_expected = load(paper, kCount * kSize);
+  EXPECT_GT(load(paper, 0), 7 * when_expected);
+
+  PaperPool tight(Route::kFramework, 0, {.limit = kCount * kSize + kGranule});
+  load(tight, kCount * kSize);
+  EXPECT_EQ(tight.stats().live_bytes, kCount * kSize);
+}
+
 enum class Upset : uint8_t { kNone, kTrim, kRefusal };
 
 PoolStats churn(uint32_t seed, Upset upset) {

@@ -86,6 +86,11 @@ MILLPOND_API void announce_capture(bool begins) noexcept;
 /// Makes no driver call.
 MILLPOND_API bool is_capture_announced(int index) noexcept;
 
+/// Says that the calling thread is about to take this many bytes, on any device, in blocks of up to
+/// 1 MiB that will live and die together. Those then get larger pages, which are faster to map.
+/// Call it with 0 afterwards. Makes no driver call.
+MILLPOND_API void expect_small_blocks(size_t nbytes) noexcept;
+
 /// Whether an adapter should offer its framework's copies to `stage_copy`. Not if the user has left
 /// copies to the driver, or if the preloaded library sees them anyway. Makes no driver call.
 MILLPOND_API Result<bool> wants_copies() noexcept;

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TypeVar
 
-from millpond import _streams
+from millpond import _core, _streams
 from millpond._buffers import BufferView, DeviceMemoryBuffer
 from millpond._copies import Path, wait_for
 from millpond._file_queue import FileCopy, FileQueue
@@ -19,6 +19,7 @@ _T = TypeVar("_T")
 
 # Fewer bytes are not worth a slice of their own while more are being allocated.
 _FEWEST_BYTES = 32 << 20
+_LARGEST_SMALL_BLOCK = 1 << 20
 _QUIET_SECONDS = 0.5
 
 
@@ -51,8 +52,10 @@ def load(
     """`allocate` gives a tensor and its address, which may be used after the work on `stream`."""
     shards = find_shards(os.fsdecode(path), names)
     tensors: dict[str, _T] = {}
-    copier = _Copier(device, stream, sum(e.size for shard in shards for e in shard.entries))
+    sizes = [entry.size for shard in shards for entry in shard.entries]
+    copier = _Copier(device, stream, sum(sizes))
     try:
+        _core.expect_small_blocks(sum(size for size in sizes if size <= _LARGEST_SMALL_BLOCK))
         for shard in shards:
             file = os.fsencode(shard.path)
             for entry in shard.entries:
@@ -67,6 +70,7 @@ def load(
         tensors.clear()
         raise
     finally:
+        _core.expect_small_blocks(0)
         copier.close()
     return tensors
 

@@ -11,8 +11,9 @@ namespace millpond::pool {
 /// The parts of the home range that blocks of different sizes grow into. A page goes back only
 /// whole, so a block that lives long should share one only with blocks like itself.
 ///
-/// Zone 0 is for small blocks and slabs. Its pages are one granule each, and they go nowhere else
-/// while it can grow. A larger block grows its own zone, but takes a hole in any.
+/// Zone 0 is for small blocks and slabs. Its pages are one granule each unless a loader says
+/// otherwise, and they go nowhere else while it can grow. A larger block grows its own zone, but
+/// takes a hole in any.
 class Zones {
  public:
   /// The largest block of each zone but the last.

@@ -33,12 +33,23 @@ constexpr size_t kWindowMargin = 384;
 
 size_t as_page(size_t bytes) { return std::clamp(std::bit_floor(bytes), kGranule, kMaxPage); }
 
+constinit thread_local size_t expected_small_bytes = 0;
+
 }  // namespace
+
+void expect_small_blocks(size_t bytes) noexcept { expected_small_bytes = bytes; }
 
 size_t Growth::largest_page(size_t limit) { return as_page(limit / kPagesPerLimit); }
 
 size_t Growth::max_page(size_t bytes) const {
   return budget_.taken() + bytes <= pages_.total_bytes() / 4 ? kMaxEarlyPage : kMaxPage;
+}
+
+size_t Growth::small_zone_page() const {
+  return style_ == Style::kMovable && !pages_.pages_stay()
+             ? std::min({as_page(expected_small_bytes / kPagesPerPool), kLeastPage,
+                         largest_page(budget_.limit())})
+             : kGranule;
 }
 
 size_t Growth::page_size(Step step, size_t request_size) const {
@@ -47,9 +58,13 @@ size_t Growth::page_size(Step step, size_t request_size) const {
     return std::min(as_page((reserved() + step.bytes) / kPagesPerPool),
                     largest_page(budget_.limit()));
   }
+  const size_t zone = home_.zones().of_address(step.gap.start);
+  if (zone == 0) {
+    return small_zone_page();
+  }
   size_t page = std::clamp(round_down((reserved() + step.bytes) / kPagesPerPool, kGranule),
                            kLeastPage, max_page(step.bytes));
-  if (const size_t zone = home_.zones().of_address(step.gap.start); zone < Zones::kBounds.size()) {
+  if (zone < Zones::kBounds.size()) {
     page = std::clamp(Zones::kBounds[zone], kGranule, page);
   }
   const size_t limit = budget_.limit();
@@ -156,7 +171,7 @@ Error Growth::grow(Step step, size_t room, size_t request_size, DeviceLock& lock
   } else if (step.is_for_window) {
     bytes = std::min(bytes + round_down(reserved() / kWindowMargin, kGranule), room);
   } else if (style_ == Style::kMovable && !is_for_large_block &&
-             round_up(bytes, page) <= std::min(allowed, room)) {
+             round_up(bytes, page) <= (zone == 0 ? room : std::min(allowed, room))) {
     bytes = round_up(bytes, page);
   }
   if (bytes >= kLargeGrowth && bytes > pages_.headroom()) {

@@ -14,6 +14,10 @@ inline constexpr size_t kMinPool = 16 * kMiB;
 /// Growth this large first asks whether the device has it, rather than fill the device and fail.
 inline constexpr size_t kLargeGrowth = 256 * kMiB;
 
+/// The calling thread is about to take this many bytes in small blocks that will live and die
+/// together, so they may share large pages. 0 when it has done.
+void expect_small_blocks(size_t bytes) noexcept;
+
 /// Decides when, where and in what pages a heap grows, and grows it.
 class Growth {
  public:
@@ -92,6 +96,7 @@ class Growth {
   [[nodiscard]] size_t peak_with(size_t size) const;
   [[nodiscard]] size_t max_page(size_t bytes) const DEVICE_LOCKED;
   [[nodiscard]] size_t page_size(Step step, size_t request_size) const DEVICE_LOCKED;
+  [[nodiscard]] size_t small_zone_page() const DEVICE_LOCKED;
   Error make_idle(Range added) DEVICE_LOCKED;
 
   const Style style_;
