@@ -189,3 +189,8 @@ def test_fuzzed_indices_are_refused_or_read(tmp_path):
         except (millpond.InvalidArgumentError, FileNotFoundError):
             outcomes.add(None)
     assert outcomes == {None, expected["b"]}
+
+
+def test_a_key_that_the_metadata_repeats_is_no_fault(tmp_path):
+    (path := tmp_path / "a").write_bytes(file_bytes(b'{"__metadata__": {"a": "1", "a": "2"}}'))
+    assert load_safetensors(path, "cpu") == {}

@@ -76,8 +76,9 @@ def _read_index(path: str) -> dict[str, str]:
             raise Fault(f"it has {size} bytes, and the limit of an index is {header.LARGEST_JSON}")
         text = file.read(size)
         header.refuse_impostor(text[:64])
-        shard_of = header.parse_object(text, "it").get("weight_map")
-        if not isinstance(shard_of, dict) or any(type(e) is not str for e in shard_of.values()):
+        pairs = header.parse_object(text, "it").get("weight_map")
+        shard_of: dict[str, str] = header.as_dict(pairs)
+        if type(pairs) is not tuple or any(type(e) is not str for e in shard_of.values()):
             raise Fault("it has no weight_map that gives each tensor's file, so it is no index")
         # By name alone: the files of a hub's cache are links that lead out of their folder.
         for name in set(shard_of.values()):

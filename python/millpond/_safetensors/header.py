@@ -87,16 +87,20 @@ def refuse_impostor(start: bytes) -> None:
 
 
 def parse_object(text: bytes, what: str) -> dict[str, Any]:
+    """The objects inside it are left as tuples of pairs, for `as_dict`."""
     try:
-        parsed = json.loads(text, object_pairs_hook=_without_repeats)
+        parsed = json.loads(text, object_pairs_hook=tuple)
     except (ValueError, RecursionError) as error:
         raise Fault(f"{what} is not valid JSON: {error}") from None
-    if not isinstance(parsed, dict):
+    if type(parsed) is not tuple:
         raise Fault(f"{what} is not a JSON object")
-    return parsed
+    return as_dict(parsed)
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def as_dict(pairs: Any) -> dict[str, Any]:
+    """Empty for anything but an object."""
+    if type(pairs) is not tuple:
+        return {}
     parsed = dict(pairs)
     if len(parsed) != len(pairs):
         raise Fault(
@@ -120,13 +124,13 @@ def read_entries(file: BinaryIO) -> list[Entry]:
     file.seek(8)
     header = parse_object(file.read(data_start - 8), "its header")
     header.pop("__metadata__", None)
-    entries = [_entry(name, fields, data_start) for name, fields in header.items()]
+    entries = [_entry(name, as_dict(fields), data_start) for name, fields in header.items()]
     entries.sort(key=attrgetter("offset", "size"))
     _require_exact_cover(entries, data_start, length)
     return entries
 
 
-def _entry(name: str, fields: Any, data_start: int) -> Entry:
+def _entry(name: str, fields: dict[str, Any], data_start: int) -> Entry:
     try:
         kind, shape, (first, end) = fields["dtype"], fields["shape"], fields["data_offsets"]
     except (KeyError, TypeError, ValueError):
