@@ -1,6 +1,7 @@
 #include "copy/pageable.h"
 
 #include "copy/bulk_copy.h"
+#include "copy/fresh_memory.h"
 #include "copy/pipeline.h"
 #include "copy/store_choice.h"
 
@@ -49,6 +50,7 @@ Result<bool> upload_pageable(StagingArea& area, Channel channel, Copy copy) {
 }
 
 Result<bool> download_pageable(StagingArea& area, Channel channel, Copy copy) {
+  fault_in_if_fresh({to_address(copy.dst), to_address(copy.dst) + copy.nbytes});
   Download staged(copy);
   return download(staged, area, channel);
 }

@@ -1,6 +1,7 @@
 // The copy engine on a device that is no GPU.
 
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <fstream>
@@ -58,6 +59,33 @@ class CopyEngine : public testing::Test {
   LazyDevice device_;
   copy::Channel channel_{device_, nullptr};
 };
+
+bool asks_for_huge_pages(const void* pointer) {
+  std::ifstream maps("/proc/self/smaps");
+  bool is_it = false;
+  for (std::string line; std::getline(maps, line);) {
+    if (Range range; std::sscanf(line.c_str(), "%zx-%zx ", &range.start, &range.end) == 2) {
+      is_it = range.start <= to_address(pointer) && to_address(pointer) < range.end;
+    } else if (is_it && line.starts_with("VmFlags:")) {
+      return line.find(" hg") != std::string::npos;
+    }
+  }
+  return false;
+}
+
+TEST_F(CopyEngine, ADownloadGivesHugePagesOnlyToUntouchedMemory) {
+  const bool has_huge_pages = access("/sys/kernel/mm/transparent_hugepage", F_OK) == 0;
+  const Bytes from = random_bytes(kLong);
+  for (const bool is_touched : {false, true}) {
+    auto* to = static_cast<uint8_t*>(
+        mmap(nullptr, kLong, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    std::memset(to, 1, is_touched ? kLong : 1);
+    ASSERT_TRUE(*copy::download_pageable(area, channel_, {to, from.data(), kLong}));
+    EXPECT_EQ(std::memcmp(to, from.data(), kLong), 0);
+    EXPECT_EQ(asks_for_huge_pages(to + kLong / 2), has_huge_pages && !is_touched);
+    munmap(to, kLong);
+  }
+}
 
 TEST_F(CopyEngine, AnUploadIsDoneWithItsSourceBeforeTheDataArrives) {
   for (const size_t size : {size_t{1}, copy::kPieceSize + 1, kLong}) {
