@@ -37,6 +37,7 @@ MILLPOND_HOOKED(cuPointerSetAttribute, cuPointerSetAttribute, 6000, false, set_p
 MILLPOND_HOOKED(cuMemRetainAllocationHandle, cuMemRetainAllocationHandle, 11000, false, retain_page)
 MILLPOND_HOOKED(cuMemGetHandleForAddressRange, cuMemGetHandleForAddressRange, 11070, false, export_range)
 MILLPOND_HOOKED(cuIpcGetMemHandle, cuIpcGetMemHandle, 4010, false, get_ipc_handle)
+MILLPOND_HOOKED(cuIpcCloseMemHandle, cuIpcCloseMemHandle, 4010, false, close_ipc_handle)
 MILLPOND_HOOKED(cuMemcpy, cuMemcpy, 4000, false, copy_bytes<CUdeviceptr, CUdeviceptr>)
 MILLPOND_HOOKED(cuMemcpy_ptds, cuMemcpy, 7000, true, copy_bytes<CUdeviceptr, CUdeviceptr>)
 MILLPOND_HOOKED(cuMemcpyAsync, cuMemcpyAsync, 4000, false, copy_bytes<CUdeviceptr, CUdeviceptr, CUstream>)
@@ -98,3 +99,9 @@ MILLPOND_HOOKED(cuGraphUpload, cuGraphUpload, 11010, false, kWithRoom<PFN_cuGrap
 MILLPOND_HOOKED(cuGraphUpload_ptsz, cuGraphUpload, 11010, true, kWithRoom<PFN_cuGraphUpload_v11010>)
 MILLPOND_HOOKED(cuGraphLaunch, cuGraphLaunch, 10000, false, kWithRoom<PFN_cuGraphLaunch_v10000>)
 MILLPOND_HOOKED(cuGraphLaunch_ptsz, cuGraphLaunch, 10000, true, kWithRoom<PFN_cuGraphLaunch_v10000>)
+// This takes a handle by value, which does not fit a register.
+#ifndef MILLPOND_HOOKED_WITH_HANDLE
+#define MILLPOND_HOOKED_WITH_HANDLE MILLPOND_HOOKED
+#endif
+MILLPOND_HOOKED_WITH_HANDLE(cuIpcOpenMemHandle_v2, cuIpcOpenMemHandle, 11000, false, open_ipc_handle)
+#undef MILLPOND_HOOKED_WITH_HANDLE

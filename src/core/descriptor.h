@@ -9,7 +9,8 @@ namespace millpond {
 /// Owns a file descriptor, or -1.
 class Descriptor {
  public:
-  explicit Descriptor(int number = -1) : number_(number) {}
+  Descriptor() = default;
+  explicit Descriptor(int number) : number_(number) {}
   ~Descriptor() {
     if (number_ >= 0) {
       close(number_);
@@ -26,7 +27,7 @@ class Descriptor {
   int release() { return std::exchange(number_, -1); }
 
  private:
-  int number_;
+  int number_ = -1;
 };
 
 }  // namespace millpond

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <millpond/detail/usage_calls.h>
 #include <millpond/pool.h>
 
 #include <algorithm>
@@ -42,6 +43,7 @@ class Budget {
       bytes_ -= bytes;
       budget_.claimed_ -= bytes;
       budget_.reserved_.add(bytes);
+      budget_.count_in(bytes);
     }
 
    private:
@@ -51,24 +53,67 @@ class Budget {
 
   explicit Budget(const Options& options) : limit_(options.limit), throttled_(options.throttled) {}
 
-  void give_back(size_t bytes) DEVICE_LOCKED { reserved_.remove(bytes); }
+  void give_back(size_t bytes) DEVICE_LOCKED {
+    reserved_.remove(bytes);
+    count_out(bytes);
+  }
+
+  // Segments that arenas have from other allocators. They are not reserved bytes, and count against
+  // the limit only if that was set so.
+  [[nodiscard]] bool admits_foreign(size_t bytes) const DEVICE_LOCKED {
+    return !limits_foreign_ || bytes <= room();
+  }
+  void add_foreign(size_t bytes) DEVICE_LOCKED {
+    foreign_ += bytes;
+    count_in(bytes);
+  }
+  void remove_foreign(size_t bytes) DEVICE_LOCKED {
+    foreign_ -= bytes;
+    count_out(bytes);
+  }
+  [[nodiscard]] millpond::detail::Reserved with_foreign() const DEVICE_LOCKED { return all_; }
 
   [[nodiscard]] size_t reserved() const DEVICE_LOCKED { return reserved_.bytes(); }
   [[nodiscard]] size_t peak() const DEVICE_LOCKED { return reserved_.peak(); }
-  void reset_peak() DEVICE_LOCKED { reserved_.reset_peak(); }
+  void reset_peak() DEVICE_LOCKED {
+    reserved_.reset_peak();
+    all_.bytes.peak = all_.bytes.current;
+    all_.pieces.peak = all_.pieces.current;
+  }
 
   /// Reserved or claimed.
   [[nodiscard]] size_t taken() const DEVICE_LOCKED { return reserved() + claimed_; }
-  [[nodiscard]] size_t room() const DEVICE_LOCKED { return excess(limit_, taken()); }
+  [[nodiscard]] size_t room() const DEVICE_LOCKED {
+    return excess(limit_, taken() + (limits_foreign_ ? foreign_ : 0));
+  }
   [[nodiscard]] size_t limit() const DEVICE_LOCKED { return limit_; }
   /// At least `taken`.
-  void set_limit(size_t limit) DEVICE_LOCKED { limit_ = limit; }
+  void set_limit(size_t limit, bool covers_foreign) DEVICE_LOCKED {
+    limit_ = limit;
+    limits_foreign_ = covers_foreign;
+  }
 
   [[nodiscard]] Throttled throttled() const DEVICE_LOCKED { return throttled_; }
   void set_throttled(Throttled throttled) DEVICE_LOCKED { throttled_ = throttled; }
 
  private:
+  static void raise(millpond::detail::Counter& counter, size_t amount) {
+    counter.peak = std::max(counter.peak, counter.current += amount);
+    counter.added += amount;
+  }
+  void count_in(size_t bytes) DEVICE_LOCKED {
+    raise(all_.bytes, bytes);
+    raise(all_.pieces, bytes != 0 ? 1 : 0);
+  }
+  void count_out(size_t bytes) DEVICE_LOCKED {
+    all_.bytes.current -= bytes;
+    all_.pieces.current -= bytes != 0 ? 1 : 0;
+  }
+
   size_t limit_ DEVICE_GUARDED;
+  bool limits_foreign_ DEVICE_GUARDED = false;
+  size_t foreign_ DEVICE_GUARDED = 0;
+  millpond::detail::Reserved all_ DEVICE_GUARDED;
   Throttled throttled_ DEVICE_GUARDED;
   size_t claimed_ DEVICE_GUARDED = 0;
   ByteCounter reserved_ DEVICE_GUARDED;

@@ -21,8 +21,10 @@ namespace {
 using Word = uintptr_t;
 using Dlsym = void* (*)(void*, const char*) noexcept;
 using FindHook = decltype(&millpond_find_hook);
-/// Every hooked function takes its arguments in these registers.
+/// A hooked function takes its arguments in these registers, unless one is a handle of legacy IPC.
 using DriverFunction = int (*)(Word, Word, Word, Word, Word, Word);
+using IpcHandle = std::array<char, 64>;
+using FunctionWithHandle = int (*)(Word, IpcHandle, Word);
 
 constexpr int kNotInitialized = 3;
 
@@ -126,10 +128,11 @@ bool is_in_this_library(const void* address) {
   return real_dlsym();
 }
 
-DriverFunction target_of(const char* symbol, std::atomic<void*>& known, const void* caller) {
+template <typename Function>
+Function target_of(const char* symbol, std::atomic<void*>& known, const void* caller) {
   void* target = remembered(known, [=] { return hook_for(symbol, caller); });
   // A program may have stubs of its own, which load the driver.
-  return reinterpret_cast<DriverFunction>(target != nullptr ? target : next_definition(symbol));
+  return reinterpret_cast<Function>(target != nullptr ? target : next_definition(symbol));
 }
 
 }  // namespace
@@ -146,11 +149,17 @@ MILLPOND_API void* dlsym(void* library, const char* symbol) noexcept {
   return choose_dlsym(library, symbol)(library, symbol);
 }
 
-#define MILLPOND_HOOKED(symbol, ...)                                                      \
-  MILLPOND_API int symbol(Word a, Word b, Word c, Word d, Word e, Word f) {               \
-    static constinit std::atomic<void*> known;                                            \
-    const DriverFunction target = target_of(#symbol, known, __builtin_return_address(0)); \
-    return target != nullptr ? target(a, b, c, d, e, f) : kNotInitialized;                \
+#define MILLPOND_FORWARD(Function, symbol, ...)                                         \
+  static constinit std::atomic<void*> known;                                            \
+  const auto target = target_of<Function>(#symbol, known, __builtin_return_address(0)); \
+  return target != nullptr ? target(__VA_ARGS__) : kNotInitialized
+#define MILLPOND_HOOKED(symbol, ...)                                        \
+  MILLPOND_API int symbol(Word a, Word b, Word c, Word d, Word e, Word f) { \
+    MILLPOND_FORWARD(DriverFunction, symbol, a, b, c, d, e, f);             \
+  }
+#define MILLPOND_HOOKED_WITH_HANDLE(symbol, ...)                \
+  MILLPOND_API int symbol(Word a, IpcHandle handle, Word b) {   \
+    MILLPOND_FORWARD(FunctionWithHandle, symbol, a, handle, b); \
   }
 #include "backends/hooked_calls.inc"
 #undef MILLPOND_HOOKED

@@ -44,7 +44,7 @@ Error ForeignPages::free_segment(Range segment) {
     const Locked guard(lock_);
     entry = real_starts_.extract(real_starts_.lower_bound(segment.start));
   }
-  if (source_.deallocate(to_pointer(entry.value()))) {
+  if (source_.deallocate(to_pointer(entry.value()), segment.size())) {
     return Error::Ok;
   }
   const Locked guard(lock_);

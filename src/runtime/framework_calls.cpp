@@ -81,6 +81,11 @@ Error trim_device(int index) noexcept {
   return with_gpu(index, [](pool::DevicePool& pool) { return pool.trim(); });
 }
 
+Error give_back(int index, size_t nbytes) noexcept {
+  return with_gpu(index,
+                  [=](pool::DevicePool& pool) { return pool.give_back(nbytes, true).error(); });
+}
+
 Error prepare_for_capture(int index) noexcept {
   return with_gpu(index, [](pool::DevicePool& pool) { return pool.fence_frees(); });
 }

@@ -48,6 +48,8 @@ TEST(DriverFaults, OnVirtualMemory) {
       {"cuGetErrorName", "cuUserObjectRelease", "cuMemAlloc", "cuMemFree", "cuMemsetD8Async"});
   // SeveralDevices.CopiesBetweenThemNeedNoPeerAccess makes it fail.
   reached.insert("cuMemcpyPeerAsync");
+  // ImportFaults makes it fail.
+  reached.insert("cuIpcGetMemHandle");
   // ServingFaults reaches these.
   reached.insert({"cuDeviceGetUuid", "cuDeviceCanAccessPeer", "cuMemExportToShareableHandle",
                   "cuMemImportFromShareableHandle"});

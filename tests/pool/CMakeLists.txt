@@ -1,5 +1,5 @@
 add_executable(pool_test address_directory_test.cpp bookkeeping_test.cpp free_list_test.cpp
-  generated_test.cpp host_ahead_test.cpp private_arena_test.cpp sharing_test.cpp survivors_test.cpp
+  generated_test.cpp host_ahead_test.cpp private_arena_test.cpp sharing_test.cpp exports_test.cpp survivors_test.cpp
   random_oracle_test.cpp tight_spots_test.cpp workload_test.cpp
   ${PROJECT_SOURCE_DIR}/bench/generated_workload.cpp)
 target_include_directories(pool_test PRIVATE ${PROJECT_SOURCE_DIR}/bench)

@@ -5,7 +5,7 @@ endif()
 
 set(preload LD_PRELOAD=$<TARGET_FILE:millpond_preload>)
 add_test_objects(preload_any fixture.cpp blocks_test.cpp captures_test.cpp contexts_test.cpp
-  copies_test.cpp ordered_test.cpp settings_test.cpp ../support/cuda_backend.cpp)
+  copies_test.cpp ipc_test.cpp ordered_test.cpp settings_test.cpp ../support/cuda_backend.cpp)
 add_test_objects(preload_on_fake devices_test.cpp random_test.cpp registrars_test.cpp room_test.cpp
   reuse_test.cpp routes_test.cpp two_devices_test.cpp)
 

@@ -61,9 +61,9 @@ TEST_F(Hooked, TheTraceAndTheSummaryHaveWhatWasServed) {
   EXPECT_CUDA(cuMemAllocManaged(&managed, 1, CU_MEM_ATTACH_GLOBAL));
 }
 
-TEST_F(Hooked, LegacyIpcFailsAndNamesASetting) {
+TEST_F(Hooked, LegacyIpcWithoutVirtualMemoryFailsAndNamesASetting) {
   if (!is_child()) {
-    const ChildOutcome outcome = rerun();
+    const ChildOutcome outcome = rerun("MILLPOND_VIRTUAL_MEMORY=0");
     EXPECT_EQ(outcome.status, 0) << outcome.output;
     EXPECT_TRUE(mentions(outcome.output, "MILLPOND_PASS_THROUGH=device"));
     return;

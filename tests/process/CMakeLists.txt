@@ -14,9 +14,9 @@ add_test_objects(process_no_driver no_driver_test.cpp)
 add_process_suite(cpu 200 process_environment process_no_driver millpond)
 
 if(MILLPOND_HAS_CUDA)
-  add_test_objects(process_cuda first_capture_test.cpp pinned_size_test.cpp)
-  add_test_objects(process_driver_variants driver_variants_test.cpp page_access_test.cpp
-    staging_test.cpp)
+  add_test_objects(process_cuda exports_test.cpp first_capture_test.cpp pinned_size_test.cpp)
+  add_test_objects(process_driver_variants driver_variants_test.cpp import_faults_test.cpp
+    page_access_test.cpp staging_test.cpp)
   add_process_suite(fake 200 process_environment process_cuda process_driver_variants lock_check
     millpond)
   add_test_objects(process_workers workers_test.cpp)

@@ -1,24 +1,20 @@
 // Shared buffers between separate programs, and tags and buffers across a fork.
 
 #include <fcntl.h>
-#include <grp.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <csignal>
-#include <future>
 
 #include "core/descriptor.h"
-#include "support/child_process.h"
+#include "support/partner.h"
 #include "support/serving.h"
 
 namespace millpond::test {
 namespace {
 
 constexpr size_t kBytes = 3 * kPage + 5;
-constexpr const char* kSocketVariable = "MILLPOND_TEST_SOCKET";
 
 /// One byte, with room for the descriptors of one export.
 struct Message {
@@ -48,47 +44,6 @@ Export receive_export(int socket) {
     std::memcpy(descriptors.data(), CMSG_DATA(message.rights()), 2 * sizeof(int));
   }
   return Export(descriptors);
-}
-
-/// This test again in a new program, which has the other end of a socket.
-class Partner {
- public:
-  explicit Partner(const std::string& variables = "") {
-    std::array<int, 2> ends{};
-    EXPECT_EQ(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), 0);
-    socket_ = Descriptor(ends[0]);
-    fcntl(ends[1], F_SETFD, 0);
-    outcome_ = std::async(std::launch::async, [variables, number = ends[1]] {
-      const Descriptor theirs(number);
-      return rerun(variables + ' ' + kSocketVariable + '=' + std::to_string(number));
-    });
-  }
-
-  [[nodiscard]] int socket() const { return socket_.get(); }
-
-  void expect_end(int status) {
-    socket_ = Descriptor();
-    const ChildOutcome outcome = outcome_.get();
-    EXPECT_EQ(outcome.status, status);
-    EXPECT_EQ(outcome.output, "");
-  }
-
- private:
-  std::future<ChildOutcome> outcome_;
-  Descriptor socket_;
-};
-
-int socket_to_parent() { return std::stoi(std::getenv(kSocketVariable)); }
-
-void drop_privileges() {
-  constexpr uid_t kNobody = 65534;
-  // A user namespace may have no other user.
-  if (geteuid() == 0 && setgid(kNobody) == 0) {
-    (void)setgroups(0, nullptr);
-    EXPECT_EQ(setuid(kNobody), 0);
-    // LeakSanitizer needs this back.
-    prctl(PR_SET_DUMPABLE, 1);
-  }
 }
 
 void expect_the_kernel_refuses_writes(const Export& descriptors, const SharedBuffer& view) {

@@ -37,14 +37,18 @@ struct ForeignSource {
   /// Null if it refuses. No block is aligned better than what this gives.
   std::function<void*(size_t)> allocate;
   /// Only when no work can be using the memory. False if it failed, and may be tried again.
-  std::function<bool(void*)> deallocate;
+  std::function<bool(void*, size_t)> deallocate;
 };
 
-/// Its memory comes from `source`, outside the device's limit and statistics; or if that is empty,
-/// from the heap of the calling thread's tag. Does not block. The last owner releases it, and must
-/// first free its blocks, and see that `trim_arena` leaves nothing.
+/// Its memory comes from `source`, which only `reserved_on` and `limit_with_foreign_memory` count;
+/// or if that is empty, from the heap of the calling thread's tag. Does not block. The last owner
+/// releases it, and must first free its blocks, and see that `trim_arena` leaves nothing.
 MILLPOND_API Result<std::shared_ptr<PrivateArena>> make_arena(int index,
                                                               ForeignSource source) noexcept;
+
+/// Gives each later block a segment of its own, which is reused only whole. The arena has no blocks
+/// yet, and can then have no checkpoint. Makes no driver call.
+MILLPOND_API Error stop_splitting(PrivateArena& arena) noexcept;
 
 /// A request that needs more than the stream has in the arena may record a device-wide event,
 /// unless a capture is known. When memory is short the host waits.

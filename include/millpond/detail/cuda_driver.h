@@ -59,6 +59,7 @@
   X(mem_set_access, cuMemSetAccess, 10020)                           \
   X(mem_export, cuMemExportToShareableHandle, 10020)                 \
   X(mem_import, cuMemImportFromShareableHandle, 10020)               \
+  X(ipc_get_mem_handle, cuIpcGetMemHandle, 4010)                     \
   X(mem_host_register, cuMemHostRegister, 6050)                      \
   X(mem_host_unregister, cuMemHostUnregister, 4000)                  \
   X(pointer_get_attributes, cuPointerGetAttributes, 7000)            \

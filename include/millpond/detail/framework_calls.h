@@ -75,6 +75,9 @@ MILLPOND_API Error cover_peer(int index, int peer) noexcept;
 /// As `trim`, but it leaves pinned host memory, which the framework's next copy would pin again.
 MILLPOND_API Error trim_device(int index) noexcept;
 
+/// The same, but only about `nbytes` of the memory that has no tag.
+MILLPOND_API Error give_back(int index, size_t nbytes) noexcept;
+
 /// Records the device-wide event that misses cannot during a capture, so that they can use what has
 /// been freed so far. Call it just before announcing one. Does not block.
 MILLPOND_API Error prepare_for_capture(int index) noexcept;

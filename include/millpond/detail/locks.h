@@ -37,14 +37,18 @@ namespace millpond::detail {
 enum class LockRank : uint8_t {
   /// Python holds it through the resize of a buffer.
   kPythonResize,
+  kTorchPinned,
   kTorchWaitingRoom,
   kTorchCaptures,
   kTorchPools,
   kTorchStreams,
+  kTorchHistory,
   // The hooks of the driver's calls.
   kHookedContexts,
   kHookedStreams,
   kHookedPools,
+  /// Held while memory of one other process is being mapped.
+  kImport,
   /// Its fences may start a device.
   kPinnedPool,
   /// Held while something is made at its first use.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/started_pools.h"
+#include "backends/cuda/contexts.h"
 #include "backends/cuda/memory/pinned.h"
 #include "backends/cuda/scopes.h"
 #include "core/lazy.h"
@@ -113,6 +114,13 @@ Result<CudaDevice*> cuda_device(DeviceIndex index) noexcept {
   MILLPOND_TRY(device.ok() ? hold_context(**device) : device.error());
   backend::started_pools.add({DeviceType::CUDA, *resolved}, cuda_device_count(), (*device)->pool);
   return device;
+}
+
+Error wait_for_device(CudaDevice& device) noexcept {
+  return with_event(device.context, [&](CUevent event) {
+    MILLPOND_TRY(device.fences.record_device(event));
+    return device.fences.wait_on_host(event);
+  });
 }
 
 Error stop_device(CudaDevice& device) noexcept {

@@ -41,7 +41,7 @@ struct CudaDevice {
   std::atomic<bool> holds_context{true};
 };
 
-// Only the last of these waits for work on a GPU, or is not legal during capture.
+// Only the last two of these wait for work on a GPU, or are not legal during capture.
 
 /// 0 if there is no driver; the thread's last failure then says why.
 DeviceIndex cuda_device_count() noexcept;
@@ -54,6 +54,9 @@ CudaDevice* started_device(DeviceIndex index) noexcept;
 
 /// Checks the index, resolves -1, and starts the device if need be.
 Result<CudaDevice*> cuda_device(DeviceIndex index) noexcept;
+
+/// For all work of its primary and green contexts. Error::InvalidState during a known capture.
+Error wait_for_device(CudaDevice& device) noexcept;
 
 /// Lets go of the primary context and of all that would end with it. Live blocks of virtual memory
 /// stay, and the next call starts the device again. Waits for its frees. No other thread

@@ -225,6 +225,39 @@ size_t DevicePool::reserved_bytes() noexcept {
   return *mutex_.run([&](DeviceLock&) DEVICE_LOCKED { return Result(budget_.taken()); });
 }
 
+Result<millpond::detail::Reserved> DevicePool::reserved_with_foreign() noexcept {
+  return mutex_.run([&](DeviceLock&) DEVICE_LOCKED { return Result(budget_.with_foreign()); });
+}
+
+Error DevicePool::add_foreign(size_t bytes) noexcept {
+  return mutex_.run([&](DeviceLock& lock) DEVICE_LOCKED {
+    MILLPOND_TRY(budget_.admits_foreign(bytes) ? Error::Ok : trim_heaps(lock));
+    if (!budget_.admits_foreign(bytes)) {
+      return fail(Error::MemoryAllocationFailed, "%s more would pass the limit",
+                  SizeText(bytes).c_str());
+    }
+    budget_.add_foreign(bytes);
+    return Error::Ok;
+  });
+}
+
+void DevicePool::remove_foreign(size_t bytes) noexcept {
+  (void)mutex_.run([&](DeviceLock&) DEVICE_LOCKED {
+    budget_.remove_foreign(bytes);
+    return Error::Ok;
+  });
+}
+
+Result<millpond::detail::Stretches> DevicePool::held_addresses() noexcept {
+  return mutex_.run([&](DeviceLock&) DEVICE_LOCKED {
+    std::vector<millpond::detail::Stretch> all;
+    for (const Heap* heap : heaps_.all()) {
+      heap->list_held_addresses(all);
+    }
+    return Result(unite(std::move(all)));
+  });
+}
+
 Error DevicePool::reset_peaks() noexcept {
   return mutex_.run([&](DeviceLock&) DEVICE_LOCKED {
     heaps_.reset_peaks();
@@ -251,7 +284,7 @@ Error DevicePool::trim() noexcept {
   });
 }
 
-Error DevicePool::set_limit(size_t limit) noexcept {
+Error DevicePool::set_limit(size_t limit, bool covers_foreign) noexcept {
   return mutex_.run([&](DeviceLock& lock) DEVICE_LOCKED {
     if (budget_.taken() > limit) {
       heaps_.wait_for_sleepers(lock);
@@ -270,7 +303,7 @@ Error DevicePool::set_limit(size_t limit) noexcept {
                   SizeText(limit).c_str(), SizeText(budget_.taken()).c_str(),
                   SizeText(heaps_.live_bytes()).c_str());
     }
-    budget_.set_limit(limit);
+    budget_.set_limit(limit, covers_foreign);
     return Error::Ok;
   });
 }

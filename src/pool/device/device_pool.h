@@ -69,6 +69,12 @@ class DevicePool {
   Error wake(const Tag& tag) noexcept;
   Result<PoolStats> tag_stats(const Tag& tag) noexcept;
 
+  /// Calls `body` with the `Exports` of one of its heaps, under the mutex.
+  template <typename Body>
+  auto with_exports(Heap& heap, Body body) noexcept {
+    return mutex_.run([&](DeviceLock&) DEVICE_LOCKED { return body(heap.exports()); });
+  }
+
   Error enable_peer_access(DeviceIndex peer) noexcept;
   Error enable_rdma() noexcept;
   /// From now on pages stay as they do for RDMA, though they may not have been made for it.
@@ -77,9 +83,14 @@ class DevicePool {
   Result<PoolStats> stats() noexcept;
   /// Makes no driver call. 0 in a forked child.
   size_t reserved_bytes() noexcept;
+  Result<millpond::detail::Reserved> reserved_with_foreign() noexcept;
+  /// Counts a segment of another allocator's. It may trim to keep within the limit, or else refuse.
+  Error add_foreign(size_t bytes) noexcept;
+  void remove_foreign(size_t bytes) noexcept;
+  Result<millpond::detail::Stretches> held_addresses() noexcept;
   Error reset_peaks() noexcept;
   Error trim() noexcept;
-  Error set_limit(size_t limit) noexcept;
+  Error set_limit(size_t limit, bool covers_foreign = false) noexcept;
   Error set_throttle(bool on) noexcept;
   /// See `Throttle::wait`.
   bool throttle(EventHandle oldest, size_t pending, size_t peak) noexcept;

@@ -54,7 +54,8 @@ Heap::Heap(DevicePool& pool, const Options& options, const Tag* tag, DeviceMutex
       free_path_(mutex, fences, map_, caches_, debug_, tracked_, arenas_, waits_, collector_),
       range_check_(mutex, sleep_, map_, home_, regions_, caches_, tracked_),
       sleeper_(tag != nullptr ? backup : nullptr, sleep_, budget, gauge_, pages_, regions_, caches_,
-               tracked_, waits_, shrinker_) {}
+               tracked_, waits_, shrinker_),
+      exports_(sleep_, map_, pages_, windows_, caches_, tracked_) {}
 
 Result<Address> Heap::serve(Request& request) noexcept {
   return mutex_.run([&](DeviceLock& lock)
@@ -112,6 +113,24 @@ Result<Address> Heap::serve(size_t size, size_t alignment, const FrameworkStream
 
 size_t Heap::live_bytes() const {
   return sleep_.is(SleepState::Phase::kAsleep) ? 0 : caches_.live_bytes() + regions_.live_bytes();
+}
+
+void Heap::list_held_addresses(std::vector<millpond::detail::Stretch>& all) const {
+  std::vector<millpond::detail::Stretch> pages;
+  std::vector<millpond::detail::Stretch> lent;
+  for (const Range page : home_.pages()) {
+    pages.push_back({page.start, page.end});
+  }
+  for (const auto& [start, block] : tracked_.live()) {
+    if (block.window != nullptr || !block.guarded.empty()) {
+      all.push_back({start, start + block.size});
+      for (const Range part : block.parts) {
+        lent.push_back({part.start, part.end});
+      }
+    }
+  }
+  const auto at_home = subtract(unite(std::move(pages)), unite(std::move(lent)));
+  all.insert(all.end(), at_home.begin(), at_home.end());
 }
 
 bool Heap::is_too_coarse_for(size_t limit) const {

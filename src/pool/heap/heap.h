@@ -1,5 +1,6 @@
 #pragma once
 
+#include "pool/heap/exports.h"
 #include "pool/heap/free_path.h"
 #include "pool/heap/named_streams.h"
 #include "pool/heap/range_check.h"
@@ -55,6 +56,7 @@ class Heap final : public AddressOwner {
   Shrinker& shrinker() { return shrinker_; }
   Throttle& throttle() { return throttle_; }
   Sleeper& sleeper() { return sleeper_; }
+  Exports& exports() { return exports_; }
   Arenas& arenas() { return arenas_; }
   NamedStreams& named_streams() { return named_streams_; }
   Regions& regions() { return regions_; }
@@ -81,6 +83,8 @@ class Heap final : public AddressOwner {
   /// Exact; 0 while asleep.
   [[nodiscard]] size_t live_bytes() const DEVICE_LOCKED;
   [[nodiscard]] std::vector<Range> home_pages() const DEVICE_LOCKED { return home_.pages(); }
+  /// Adds those of `detail::held_addresses`, in any order.
+  void list_held_addresses(std::vector<millpond::detail::Stretch>& all) const DEVICE_LOCKED;
   /// Whether it has pages too large to move well under this limit.
   [[nodiscard]] bool is_too_coarse_for(size_t limit) const DEVICE_LOCKED;
 
@@ -137,6 +141,7 @@ class Heap final : public AddressOwner {
   FreePath free_path_;
   RangeCheck range_check_;
   Sleeper sleeper_;
+  Exports exports_;
 };
 
 [[gnu::always_inline]] inline Address Heap::try_allocate(StreamCache& cache, size_t size) noexcept {

@@ -56,6 +56,13 @@ void Sleeper::release_host_memory(DeviceLock& lock) {
 }
 
 Error Sleeper::fall_asleep(bool keep, DeviceLock& lock) {
+  // No page is lent from now on, as the heap is no longer awake.
+  if (const std::optional<int> holder = pages_.recall_all(lock)) {
+    return fail(Error::InvalidState,
+                "cannot put the tag \"%s\" to sleep: memory that was exported from it is still in "
+                "use in process %d",
+                name_of(state_.tag()), *holder);
+  }
   MILLPOND_TRY(waits_.wait_for_device("put a tag to sleep", lock));
   MILLPOND_TRY(shrinker_.mark_all_unused(lock));
   // The heap cannot grow now.

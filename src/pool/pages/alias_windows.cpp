@@ -120,6 +120,13 @@ size_t AliasWindows::join(std::span<const Candidate> candidates, size_t size,
   return size - tail;
 }
 
+const AliasWindow* AliasWindows::holding(Address address) const {
+  const auto found = std::find_if(windows_.begin(), windows_.end(), [=](const AliasWindow& each) {
+    return each.range.contains({address, address + 1});
+  });
+  return found != windows_.end() ? &*found : nullptr;
+}
+
 Error AliasWindows::map(AliasWindow& window, std::span<const Range> runs) {
   std::vector<Range> pages;
   size_t size = 0;

@@ -70,6 +70,9 @@ class AliasWindows {
   /// while they are unmapped.
   Error destroy_retired(DeviceLock* lock, size_t most = SIZE_MAX) DEVICE_LOCKED;
 
+  /// Null if no window has the address.
+  [[nodiscard]] const AliasWindow* holding(Address address) const DEVICE_LOCKED;
+
   /// The windows that stay mapped only for their blocks, or for what may be using those.
   [[nodiscard]] size_t retired_count() const DEVICE_LOCKED {
     return windows_.size() - cached_.size();

@@ -10,6 +10,13 @@ namespace {
 // Whatever happened, no copy may be left running on memory that is about to go.
 Error finish(CopyQueue& copies) { return copies.wait() == Error::Ok ? Error::Ok : copies.wait(); }
 
+Error recall(const Loans& loans) {
+  for (const std::shared_ptr<Loan>& loan : loans) {
+    loan->recall();
+  }
+  return Error::Ok;
+}
+
 }  // namespace
 
 /// Pins the table's pages for its scope. One that is pinned already is on its way out.
@@ -223,7 +230,11 @@ Error PageTable::release_unused(Range range, DeviceLock* lock) {
   for (auto entry = pages_.lower_bound(range.start);
        entry != pages_.end() && entry->first < range.end;) {
     Page& page = entry->second;
-    const bool goes = !page.in_use && page.pins == 0;
+    if (!page.in_use && page.pins == 0 && page.held_loan() != nullptr && lock != nullptr) {
+      MILLPOND_TRY(
+          pinned_aside(page, lock, [loans = page.exported->loans()] { return recall(loans); }));
+    }
+    const bool goes = !page.in_use && page.pins == 0 && page.held_loan() == nullptr;
     const auto run = [&](auto work) DEVICE_LOCKED {
       return pinned_aside(page, page.memory.exists() ? lock : nullptr, work);
     };
@@ -325,6 +336,46 @@ Error PageTable::catch_up_on_grants() {
   MILLPOND_TRY(owes_grants_ ? grant_access_again() : Error::Ok);
   owes_grants_ = false;
   return Error::Ok;
+}
+
+std::shared_ptr<ExportedPage> PageTable::mark_exported(Address home, Address address) {
+  const auto entry = pages_.find(home);
+  if (entry == pages_.end() || !entry->second.in_use) {
+    return nullptr;
+  }
+  Page& page = entry->second;
+  const auto is_it = [=](const Alias& alias) { return alias.start == address; };
+  if (address != home && std::none_of(page.aliases.begin(), page.aliases.end(), is_it)) {
+    return nullptr;
+  }
+  if (page.exported == nullptr) {
+    page.exported = std::make_shared<ExportedPage>(home);
+  }
+  return page.exported;
+}
+
+std::optional<LentPage> PageTable::lend(ExportedPage& page, const std::shared_ptr<Loan>& loan) {
+  const Page& own = pages_.at(page.home());
+  if (!own.in_use) {
+    return std::nullopt;
+  }
+  page.add(loan);
+  return LentPage{own.memory.handle(), own.size};
+}
+
+std::optional<int> PageTable::recall_all(DeviceLock& lock) {
+  Loans loans;
+  for (const auto& [start, page] : pages_) {
+    if (page.held_loan() != nullptr) {
+      loans.insert(loans.end(), page.exported->loans().begin(), page.exported->loans().end());
+    }
+  }
+  std::sort(loans.begin(), loans.end());
+  loans.erase(std::unique(loans.begin(), loans.end()), loans.end());
+  (void)(loans.empty() ? Error::Ok : lock.without([&] { return recall(loans); }));
+  const auto held =
+      std::find_if(loans.begin(), loans.end(), [](const auto& loan) { return loan->is_held(); });
+  return held != loans.end() ? std::optional((*held)->process()) : std::nullopt;
 }
 
 // The backups of neighbouring pages are neighbours too.

@@ -2,12 +2,14 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "pool/address_directory.h"
 #include "pool/budget.h"
 #include "pool/pages/asides.h"
+#include "pool/pages/exported_page.h"
 #include "pool/pages/page_memory.h"
 
 namespace millpond::pool {
@@ -51,8 +53,9 @@ class PageTable {
 
   /// Marks the pages that start in the range, which nothing will touch again, for release.
   void disuse(Range range) DEVICE_LOCKED;
-  /// Releases those in the range, with their aliases. A pinned page is left for a later call.
-  /// With `lock`, the mutex is free during the driver's calls.
+  /// Releases those in the range, with their aliases. A page that is pinned, or that another
+  /// process holds, is left for a later call. With `lock`, the mutex is free during the driver's
+  /// calls, and while those processes are asked to let go.
   Error release_unused(Range range, DeviceLock* lock = nullptr) DEVICE_LOCKED;
   /// The same for plain segments. Freeing one waits for the device, so none is during a capture.
   Error release_unused_segments(Fences& fences, DeviceLock& lock) DEVICE_LOCKED;
@@ -69,6 +72,15 @@ class PageTable {
   Error grant_access_again() DEVICE_LOCKED;
   /// See `VirtualPages::discard`. No stream cache may be locked.
   void discard(Range range) { virtual_source_->discard(range); }
+
+  // Other processes. A page keeps its memory while one of its loans is held.
+
+  /// Null unless the page at `home` is in use, and mapped at `address`.
+  std::shared_ptr<ExportedPage> mark_exported(Address home, Address address) DEVICE_LOCKED;
+  /// The loan is already held. Empty if the page is on its way back to the system.
+  std::optional<LentPage> lend(ExportedPage& page, const std::shared_ptr<Loan>& loan) DEVICE_LOCKED;
+  /// Asks for every page back, and gives a process that still holds one, if any.
+  std::optional<int> recall_all(DeviceLock& lock) DEVICE_LOCKED;
 
   // Sleep. Each of these pins the pages, and lets go of the mutex for all that it asks of the
   // driver. No `aside` is under way at the call. A page keeps its aliases through a sleep.
@@ -155,7 +167,11 @@ class PageTable {
     /// Where its contents have been saved on the host, or 0.
     Address backup = 0;
     std::vector<Alias> aliases;
+    std::shared_ptr<ExportedPage> exported;
 
+    [[nodiscard]] const Loan* held_loan() const DEVICE_LOCKED {
+      return exported != nullptr ? exported->held_loan() : nullptr;
+    }
     [[nodiscard]] Place place() const {
       return memory.exists() ? Place::kDevice : backup != 0 ? Place::kHost : Place::kNowhere;
     }

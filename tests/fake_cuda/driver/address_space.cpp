@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -60,20 +61,42 @@ Memory::~Memory() {
   forget(extent_);
   if (own_file_ >= 0) {
     close(own_file_);
-  } else if (in_file_) {
+  }
+  if (in_file_) {
     fallocate(space().file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
               static_cast<off_t>(extent_.start), static_cast<off_t>(extent_.bytes));
   }
 }
 
-void Memory::share(int file) {
-  own_file_ =
-      file >= 0 ? fcntl(file, F_DUPFD_CLOEXEC, 0) : memfd_create("fake-cuda-shared", MFD_CLOEXEC);
+void Memory::adopt(int file) {
+  own_file_ = fcntl(file, F_DUPFD_CLOEXEC, 0);
+  require(own_file_ >= 0, CUDA_ERROR_OPERATING_SYSTEM);
+}
+
+void Memory::move_to_own_file() {
+  own_file_ = memfd_create("fake-cuda-shared", MFD_CLOEXEC);
   const SharedTrailer trailer{.device = device_};
-  require(
-      own_file_ >= 0 && (file >= 0 || pwrite(own_file_, &trailer, sizeof trailer,
-                                             static_cast<off_t>(extent_.bytes)) == sizeof trailer),
-      CUDA_ERROR_OPERATING_SYSTEM);
+  require(own_file_ >= 0 && pwrite(own_file_, &trailer, sizeof trailer,
+                                   static_cast<off_t>(extent_.bytes)) == sizeof trailer,
+          CUDA_ERROR_OPERATING_SYSTEM);
+  const auto start = static_cast<off_t>(extent_.start);
+  const auto end = static_cast<off_t>(extent_.start + extent_.bytes);
+  for (off_t from = start; (from = lseek(space().file, from, SEEK_DATA)) >= 0 && from < end;) {
+    const off_t to = from - start;
+    const auto bytes =
+        static_cast<size_t>(std::min(lseek(space().file, from, SEEK_HOLE), end) - from);
+    require(
+        lseek(own_file_, to, SEEK_SET) == to && sendfile(own_file_, space().file, &from, bytes) > 0,
+        CUDA_ERROR_OPERATING_SYSTEM);
+  }
+  for (const auto& [address, mapping] : space().mappings) {
+    if (mapping->memory.get() == this) {
+      require(mmap(as_pointer(address), extent_.bytes,
+                   mapping->granted != 0 ? PROT_READ | PROT_WRITE : PROT_NONE,
+                   MAP_SHARED | MAP_FIXED, own_file_, 0) != MAP_FAILED,
+              CUDA_ERROR_OPERATING_SYSTEM);
+    }
+  }
 }
 
 void Memory::show_at(uintptr_t address) {

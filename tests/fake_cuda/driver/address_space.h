@@ -37,12 +37,16 @@ class Memory {
   /// Makes the bytes appear at `address`, as yet with no access.
   void show_at(uintptr_t address);
 
-  /// Moves the bytes to a file of their own: a new one, or a copy of the descriptor `file`.
-  void share(int file = -1);
+  /// Moves the bytes to a file of their own. That waits for the first export, as it takes a
+  /// descriptor.
+  void move_to_own_file();
+  /// Makes the bytes those of another process's file.
+  void adopt(int file);
   /// That file, or -1.
   [[nodiscard]] int own_file() const { return own_file_; }
 
   bool fit_for_rdma = false;
+  bool can_be_exported = false;
 
   [[nodiscard]] int device() const { return device_; }
   [[nodiscard]] Extent extent() const { return extent_; }

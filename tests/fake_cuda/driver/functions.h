@@ -98,6 +98,8 @@
   X(cuMemGetAddressRange, 3020, kAny)               \
   X(cuPointerSetAttribute, 6000, kAny)              \
   X(cuIpcGetMemHandle, 4010, kAny)                  \
+  X(cuIpcOpenMemHandle, 11000, kAny)                \
+  X(cuIpcCloseMemHandle, 4010, kAny)                \
   X(cuMemcpy2DAsync, 3020, kAny)                    \
   X(cuMemcpy3DPeerAsync, 4000, kAny)                \
   X(cuMemAllocAsync, 11020, kAny)                   \

@@ -106,6 +106,8 @@ void get_attribute(void* data, CUpointer_attribute attribute, const Mapping* map
     case CU_POINTER_ATTRIBUTE_CONTEXT:
     case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
       return store<void*>(data, nullptr);
+    case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
+      return store(data, mapping != nullptr && mapping->origin == Origin::Alloc ? 1 : 0);
     case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
       return store(data, 0U);
     default:
@@ -214,6 +216,15 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle* pHandle, CUdeviceptr dptr) {
     require(mapping_at(dptr) != nullptr && mapping_at(dptr)->origin == Origin::Alloc);
     *pHandle = {};
   });
+}
+
+// The driver's own memory cannot pass between processes here.
+CUresult cuIpcOpenMemHandle(CUdeviceptr* /*pdptr*/, CUipcMemHandle /*handle*/, unsigned /*Flags*/) {
+  return call("cuIpcOpenMemHandle", Path::Locked, [] { require(false); });
+}
+
+CUresult cuIpcCloseMemHandle(CUdeviceptr /*dptr*/) {
+  return call("cuIpcCloseMemHandle", Path::Locked, [] { require(false); });
 }
 
 CUresult cuMemHostRegister(void* p, size_t bytesize, unsigned int Flags) {

@@ -139,10 +139,8 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size,
     require(flags == 0 && prop->type == CU_MEM_ALLOCATION_TYPE_PINNED);
     auto memory = std::make_shared<Memory>(device_of(prop->location), size);
     memory->fit_for_rdma = prop->allocFlags.gpuDirectRDMACapable != 0;
-    if (prop->requestedHandleTypes == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) {
-      memory->share();
-      immortal<SharedByInode>()[status_of(memory->own_file()).st_ino] = memory;
-    }
+    memory->can_be_exported =
+        prop->requestedHandleTypes == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
     *handle = make_handle(std::move(memory));
   });
 }
@@ -151,9 +149,14 @@ CUresult cuMemExportToShareableHandle(void* shareableHandle, CUmemGenericAllocat
                                       CUmemAllocationHandleType handleType,
                                       unsigned long long flags) {
   return call("cuMemExportToShareableHandle", Path::Locked, [&] {
-    const int file = Allocations::find(as_pointer(handle)).memory->own_file();
-    require(flags == 0 && handleType == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR && file >= 0);
-    const int copy = dup(file);
+    const std::shared_ptr<Memory>& memory = Allocations::find(as_pointer(handle)).memory;
+    require(flags == 0 && handleType == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR &&
+            memory->can_be_exported);
+    if (memory->own_file() < 0) {
+      memory->move_to_own_file();
+      immortal<SharedByInode>()[status_of(memory->own_file()).st_ino] = memory;
+    }
+    const int copy = dup(memory->own_file());
     require(copy >= 0, CUDA_ERROR_OPERATING_SYSTEM);
     *static_cast<int*>(shareableHandle) = copy;
   });
@@ -176,7 +179,7 @@ CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, vo
     if (memory == nullptr) {
       require_device(trailer.device);
       known = memory = std::make_shared<Memory>(trailer.device, static_cast<size_t>(bytes));
-      memory->share(file);
+      memory->adopt(file);
     }
     *handle = make_handle(std::move(memory));
   });

@@ -47,8 +47,9 @@ detail::ForeignSource as_source(c10::DeviceIndex device,
     });
     return start;
   };
-  return {allocate,
-          [allocator](void* start) { return call_source([&] { allocator->raw_delete(start); }); }};
+  return {allocate, [allocator](void* start, size_t) {
+            return call_source([&] { allocator->raw_delete(start); });
+          }};
 }
 
 void rethrow_source_failure() {

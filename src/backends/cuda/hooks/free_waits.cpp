@@ -62,13 +62,6 @@ Error let_the_driver_wait(Place place) {
 
 void note_created_context() noexcept { has_created_context = true; }
 
-Error wait_for_device(CudaDevice& device) noexcept {
-  return with_event(device.context, [&](CUevent event) {
-    MILLPOND_TRY(device.fences.record_device(event));
-    return device.fences.wait_on_host(event);
-  });
-}
-
 CUresult wait_and_free(Place place, Address start) noexcept {
   const bool is_covered = !has_capture() && !has_created_context;
   Error error = is_covered ? wait_for_users(place) : Error::InvalidState;

@@ -9,9 +9,6 @@ namespace millpond::cuda::hooks {
 /// Some context is not covered by the devices' events.
 void note_created_context() noexcept;
 
-/// Blocks until the work now on a device has ended. Fails, and breaks nothing, during a capture.
-Error wait_for_device(CudaDevice& device) noexcept;
-
 /// Frees a block that is not stream-ordered, after waiting as the driver would: for its device and
 /// that one's peers, or for every device if it is pinned. A failure frees nothing.
 CUresult wait_and_free(Place place, Address start) noexcept;

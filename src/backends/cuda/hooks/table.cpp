@@ -6,6 +6,7 @@
 #include "backends/cuda/hooks/calls/copies.h"
 #include "backends/cuda/hooks/calls/device.h"
 #include "backends/cuda/hooks/calls/figures.h"
+#include "backends/cuda/hooks/calls/ipc.h"
 #include "backends/cuda/hooks/calls/pinned.h"
 #include "backends/cuda/hooks/calls/pointers.h"
 #include "backends/cuda/hooks/calls/pools.h"

@@ -173,11 +173,11 @@ Error detach_pinned(CUctx_st* ending) noexcept {
   return Error::Ok;
 }
 
-Result<pool::DevicePool*> pinned_pool() noexcept {
+Result<pool::DevicePool*> pinned_pool(DeviceIndex index) noexcept {
   if (pool::DevicePool* pool = started_pinned_pool()) {
     return pool;
   }
-  const Result<CudaDevice*> device = cuda_device(-1);
+  const Result<CudaDevice*> device = cuda_device(index);
   MILLPOND_TRY(device.error());
   const Result<PinnedMemory*> memory = pinned.get([&]() -> Result<std::unique_ptr<PinnedMemory>> {
     Result<pool::Options> options = pool::options_from_environment(DeviceType::CUDA);

@@ -4,8 +4,9 @@
 
 namespace millpond::cuda {
 
-/// The pool of pinned host memory, which serves every device. Made at first use, never destroyed.
-Result<pool::DevicePool*> pinned_pool() noexcept;
+/// The pool of pinned host memory, which serves every device. Made at first use, which starts that
+/// device, and never destroyed.
+Result<pool::DevicePool*> pinned_pool(DeviceIndex index = -1) noexcept;
 
 /// Trims the pool and the staging area.
 Error trim_pinned() noexcept;

@@ -34,7 +34,7 @@ class StreamQueue final : public backend::CopyQueue {
 
 Result<Address> PinnedBackup::allocate(size_t size) {
   // In the context, so that starting the pinned pool makes none on another device.
-  const Result<pool::DevicePool*> pinned = in_context(context_, pinned_pool);
+  const Result<pool::DevicePool*> pinned = in_context(context_, [] { return pinned_pool(); });
   MILLPOND_TRY(pinned.error());
   const Result<void*> block = (*pinned)->allocate(size, kMinAlignment);
   MILLPOND_TRY(block.error());

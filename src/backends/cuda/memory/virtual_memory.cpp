@@ -5,7 +5,6 @@
 #include <array>
 
 #include "backends/cuda/scopes.h"
-#include "core/descriptor.h"
 
 namespace millpond::cuda {
 
@@ -20,6 +19,10 @@ DeviceVirtualPages::DeviceVirtualPages(CUcontext context, CUdevice device) : con
   properties_.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
   properties_.location.id = device;
   users_[static_cast<size_t>(device)] = true;
+  // This costs nothing, and NCCL and MPI reach other processes of the machine in the same way.
+  int has_descriptors = 0;
+  driver().device_get_attribute(&has_descriptors, kHasDescriptors, device);
+  properties_.requestedHandleTypes = has_descriptors != 0 ? kDescriptor : CU_MEM_HANDLE_TYPE_NONE;
 }
 
 bool DeviceVirtualPages::is_supported() const {
@@ -49,12 +52,10 @@ Error DeviceVirtualPages::unreserve(Range range) {
   });
 }
 
-Result<PageHandle> DeviceVirtualPages::create(size_t size) { return create(size, properties_); }
-
-Result<PageHandle> DeviceVirtualPages::create(size_t size, const CUmemAllocationProp& properties) {
+Result<PageHandle> DeviceVirtualPages::create(size_t size) {
   CUmemGenericAllocationHandle page = 0;
   MILLPOND_TRY(call_safely(context_, "cuMemCreate", [&](const Driver& cu) {
-    return cu.mem_create(&page, size, &properties, 0);
+    return cu.mem_create(&page, size, &properties_, 0);
   }));
   return PageHandle{page};
 }
@@ -124,17 +125,26 @@ void DeviceVirtualPages::allow_registration() {
 Error DeviceVirtualPages::enable_rdma() {
   MILLPOND_TRY(require(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED,
                        "GPUDirect RDMA with virtual memory"));
-  // NCCL and MPI reach the memory of a process on the same machine through descriptors.
-  MILLPOND_TRY(require(kHasDescriptors, "sharing memory through descriptors"));
+  MILLPOND_TRY(require_descriptors());
   properties_.allocFlags.gpuDirectRDMACapable = 1;
-  properties_.requestedHandleTypes = kDescriptor;
   return Error::Ok;
 }
 
-Result<PageHandle> DeviceVirtualPages::create_shared(size_t size) {
-  CUmemAllocationProp properties = properties_;
-  properties.requestedHandleTypes = kDescriptor;
-  return create(size, properties);
+Error DeviceVirtualPages::require_descriptors() const {
+  return properties_.requestedHandleTypes == kDescriptor
+             ? Error::Ok
+             : fail(Error::NotSupported,
+                    "cuda:%d does not support sharing memory through descriptors",
+                    properties_.location.id);
+}
+
+Result<Descriptor> DeviceVirtualPages::export_page(PageHandle page) {
+  int number = -1;
+  MILLPOND_TRY(call_safely(context_, "cuMemExportToShareableHandle", [&](const Driver& cu) {
+    return cu.mem_export(&number, page, kDescriptor, 0);
+  }));
+  fcntl(number, F_SETFD, FD_CLOEXEC);
+  return Descriptor(number);
 }
 
 Result<PageHandle> DeviceVirtualPages::import(int descriptor) {
@@ -146,22 +156,15 @@ Result<PageHandle> DeviceVirtualPages::import(int descriptor) {
 }
 
 Error DeviceVirtualPages::map_shared(Range range, int& descriptor) {
-  MILLPOND_TRY(require(kHasDescriptors, "sharing memory through descriptors"));
+  MILLPOND_TRY(require_descriptors());
   const bool is_new = descriptor < 0;
-  const Result<PageHandle> page = is_new ? create_shared(range.size()) : import(descriptor);
+  const Result<PageHandle> page = is_new ? create(range.size()) : import(descriptor);
   Error error = page.error();
   if (page.ok()) {
-    int exported = -1;
-    if (is_new) {
-      error = call_safely(context_, "cuMemExportToShareableHandle", [&](const Driver& cu) {
-        return cu.mem_export(&exported, *page, kDescriptor, 0);
-      });
-    }
-    Descriptor fresh(error == Error::Ok ? exported : -1);
-    error = error == Error::Ok ? map(range, *page) : error;
+    Result<Descriptor> fresh = is_new ? export_page(*page) : Result(Descriptor());
+    error = fresh.ok() ? map(range, *page) : fresh.error();
     if (error == Error::Ok && is_new) {
-      descriptor = fresh.release();
-      fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+      descriptor = fresh->release();
     }
     // The mapping and the descriptor keep the memory.
     restore([&] { return driver().mem_release(*page); });

@@ -5,6 +5,7 @@
 
 #include "backend/pages.h"
 #include "backends/cuda/driver.h"
+#include "core/descriptor.h"
 
 namespace millpond::cuda {
 
@@ -31,10 +32,12 @@ class DeviceVirtualPages final : public backend::VirtualPages {
   [[nodiscard]] bool has_peer(DeviceIndex peer) const override;
   Error enable_rdma() override;
 
+  /// Fails if its pages cannot pass to other processes.
+  Error require_descriptors() const;
+  Result<Descriptor> export_page(backend::PageHandle page);
+
  private:
   Error require(CUdevice_attribute attribute, const char* feature) const;
-  Result<backend::PageHandle> create(size_t size, const CUmemAllocationProp& properties);
-  Result<backend::PageHandle> create_shared(size_t size);
   Result<backend::PageHandle> import(int descriptor);
 
   CUcontext context_;

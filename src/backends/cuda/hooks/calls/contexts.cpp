@@ -5,6 +5,7 @@
 #include "backends/cuda/contexts.h"
 #include "backends/cuda/hooks/streams.h"
 #include "backends/cuda/memory/pinned.h"
+#include "backends/cuda/sharing/importer.h"
 
 namespace millpond::cuda::hooks {
 namespace {
@@ -37,6 +38,7 @@ Error end_context(Gpu& gpu) {
   unbind_all(gpu);
   MILLPOND_TRY(wait_for_device(gpu.device));
   MILLPOND_TRY(free_plain_blocks(gpu.served));
+  sharing::close_all_blocks(gpu.device);
   if (ServedPool* pinned = served_pinned;
       pinned != nullptr && pinned_context() == gpu.device.context) {
     MILLPOND_TRY(free_plain_blocks(*pinned));
@@ -136,7 +138,8 @@ CUresult enable_peer(Original<PFN_cuCtxEnablePeerAccess_v4000> original, CUconte
   }
   (*gpu)->peers |= uint64_t{1} << *peer;
   pool::DevicePool& pool = (*gpu)->served.pool();
-  return pool.uses_virtual_memory() ? to_result(pool.enable_peer_access(*peer)) : result;
+  const Error error = pool.uses_virtual_memory() ? pool.enable_peer_access(*peer) : Error::Ok;
+  return to_result(error == Error::Ok ? sharing::grant_imports_again((*gpu)->device) : error);
 }
 
 }  // namespace millpond::cuda::hooks

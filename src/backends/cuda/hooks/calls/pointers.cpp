@@ -1,5 +1,6 @@
 #include "backends/cuda/hooks/calls/pointers.h"
 
+#include "backends/cuda/hooks/calls/ipc.h"
 #include "backends/cuda/hooks/gpus.h"
 #include "backends/cuda/hooks/registrars.h"
 #include "backends/cuda/scopes.h"
@@ -40,15 +41,11 @@ bool has_synchronous_copies(const Gpu& gpu) {
   return (flags & CU_CTX_SYNC_MEMOPS) != 0;
 }
 
-void correct(void* value, CUpointer_attribute attribute, const Found& found) {
+void describe_block(void* value, CUpointer_attribute attribute, const Found& found) {
   const Block& block = *found.block;
   const bool is_plain = found.gpu != nullptr && block.pool == nullptr;
   const Range mapping{round_down(block.range.start, kGranule), round_up(block.range.end, kGranule)};
   switch (attribute) {
-    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
-      return store<CUdeviceptr>(value, block.range.start);
-    case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
-      return store(value, block.range.size());
     case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
       return store<CUdeviceptr>(value, mapping.start);
     case CU_POINTER_ATTRIBUTE_MAPPING_SIZE:
@@ -60,7 +57,7 @@ void correct(void* value, CUpointer_attribute attribute, const Found& found) {
           block.number | (found.gpu != nullptr ? static_cast<uint64_t>(found.gpu->index) + 2 : 1)
                              << 56);
     case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
-      return store(value, 0);
+      return store(value, is_plain ? 1 : 0);
     case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
       return store(value, block.pool != nullptr ? block.pool->handle.load() : nullptr);
     case CU_POINTER_ATTRIBUTE_CONTEXT:
@@ -71,6 +68,25 @@ void correct(void* value, CUpointer_attribute attribute, const Found& found) {
                                   : void();
     default:
       return;
+  }
+}
+
+/// What the driver would call the allocation at an address; empty if its own answer is right.
+Range allocation_of(const Found& found, Address address) {
+  return found.block ? found.block->range : allocation_beside_the_hooks(address);
+}
+
+void correct(void* value, CUpointer_attribute attribute, const Found& found, Address address) {
+  const bool is_start = attribute == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR;
+  if (is_start || attribute == CU_POINTER_ATTRIBUTE_RANGE_SIZE) {
+    if (const Range range = allocation_of(found, address); !range.empty()) {
+      store<uint64_t>(value, is_start ? range.start : range.size());
+    }
+  } else if (found.block) {
+    describe_block(value, attribute, found);
+  } else if (attribute == CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE && found.gpu != nullptr &&
+             !allocation_of(found, address).empty()) {
+    store(value, 1);
   }
 }
 
@@ -86,11 +102,12 @@ CUresult get_address_range(Original<PFN_cuMemGetAddressRange_v3020> original, CU
   const Found found = examine(address);
   const CUresult result =
       original(start, size, is_freed(found, address) ? unknown_address() : address);
-  if (result == CUDA_SUCCESS && found.block && start != nullptr) {
-    *start = found.block->range.start;
+  const Range range = result == CUDA_SUCCESS ? allocation_of(found, address) : Range{};
+  if (!range.empty() && start != nullptr) {
+    *start = range.start;
   }
-  if (result == CUDA_SUCCESS && found.block && size != nullptr) {
-    *size = found.block->range.size();
+  if (!range.empty() && size != nullptr) {
+    *size = range.size();
   }
   return result;
 }
@@ -100,8 +117,8 @@ CUresult get_pointer_attribute(Original<PFN_cuPointerGetAttribute_v4000> origina
   const Found found = examine(address);
   const CUresult result =
       original(value, attribute, is_freed(found, address) ? unknown_address() : address);
-  if (result == CUDA_SUCCESS && found.block) {
-    correct(value, attribute, found);
+  if (result == CUDA_SUCCESS) {
+    correct(value, attribute, found, address);
   }
   return result;
 }
@@ -114,9 +131,9 @@ CUresult get_pointer_attributes(Original<PFN_cuPointerGetAttributes_v7000> origi
   const CUresult result =
       original(count, attributes, values, was_freed ? unknown_address() : address);
   for (unsigned index = 0; result == CUDA_SUCCESS && index < count; ++index) {
-    if (found.block) {
-      correct(values[index], attributes[index], found);
-    } else if (was_freed && attributes[index] == CU_POINTER_ATTRIBUTE_HOST_POINTER) {
+    if (!was_freed) {
+      correct(values[index], attributes[index], found, address);
+    } else if (attributes[index] == CU_POINTER_ATTRIBUTE_HOST_POINTER) {
       store(values[index], to_pointer(address));
     }
   }
@@ -149,7 +166,9 @@ CUresult set_pointer_attribute(Original<PFN_cuPointerSetAttribute_v6000> origina
 // The caller would take the page for the whole block.
 CUresult retain_page(Original<PFN_cuMemRetainAllocationHandle_v11000> original,
                      CUmemGenericAllocationHandle* page, void* pointer) {
-  return examine(to_address(pointer)).block ? CUDA_ERROR_INVALID_VALUE : original(page, pointer);
+  const Address address = to_address(pointer);
+  return allocation_of(examine(address), address).empty() ? original(page, pointer)
+                                                          : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult export_range(Original<PFN_cuMemGetHandleForAddressRange_v11070> original, void* handle,
@@ -159,21 +178,6 @@ CUresult export_range(Original<PFN_cuMemGetHandleForAddressRange_v11070> origina
     note_registration();
   }
   return original(handle, start, size, type, flags);
-}
-
-CUresult get_ipc_handle(Original<PFN_cuIpcGetMemHandle_v4010> original, CUipcMemHandle* handle,
-                        CUdeviceptr start) {
-  const Found found = find_block(start);
-  if (!found.block) {
-    return original(handle, start);
-  }
-  if (found.gpu == nullptr || found.block->pool != nullptr) {
-    return CUDA_ERROR_INVALID_VALUE;
-  }
-  return to_result(fail(Error::NotSupported,
-                        "cudaIpcGetMemHandle needs a block of the driver's own, and %p is "
-                        "Millpond's; run the program with MILLPOND_PASS_THROUGH=device",
-                        to_pointer(start)));
 }
 
 }  // namespace millpond::cuda::hooks

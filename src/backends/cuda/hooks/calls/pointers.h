@@ -1,6 +1,6 @@
 #pragma once
 
-// The hooks that describe or export an address. The driver knows only the pages behind a block.
+// The hooks that describe or register an address. The driver knows only the pages behind a block.
 
 #include "backends/cuda/hooks/original.h"
 
@@ -21,7 +21,5 @@ CUresult retain_page(Original<PFN_cuMemRetainAllocationHandle_v11000> original,
 CUresult export_range(Original<PFN_cuMemGetHandleForAddressRange_v11070> original, void* handle,
                       CUdeviceptr start, size_t size, CUmemRangeHandleType type,
                       unsigned long long flags);
-CUresult get_ipc_handle(Original<PFN_cuIpcGetMemHandle_v4010> original, CUipcMemHandle* handle,
-                        CUdeviceptr start);
 
 }  // namespace millpond::cuda::hooks
