@@ -2,12 +2,14 @@
 
 #include <millpond/detail/adapter_calls.h>
 #include <millpond/detail/framework_calls.h>
+#include <millpond/pool.h>
 
 #include <atomic>
 #include <memory>
 #include <optional>
 
 #include "bindings/arguments.h"
+#include "bindings/cupy_usage.h"
 #include "bindings/errors.h"
 #include "bindings/gil.h"
 #include "core/sizes.h"
@@ -36,9 +38,12 @@ struct Cupy {
   nb::object memory_type;
   nb::object pointer_type;
   /// Takes the size, the device, the library's message and the retries so far. Returns to retry.
+  /// The message is empty if it is CuPy's own limit that refuses.
   nb::object out_of_memory;
   /// What the null stream stands for.
   uintptr_t null_stream = kLegacyStream;
+  nb::object usage_owner;
+  CupyUsage* usage = nb::cast<CupyUsage*>(usage_owner);
   nb::str ptr{"ptr"};
   nb::str device_id{"device_id"};
 
@@ -69,6 +74,7 @@ class Block {
     if (data_ == nullptr) {
       return;
     }
+    cupy_->usage->of(index_).used -= size_;
     const std::optional<Streams> streams = find_streams();
     const ReleasedGil released;
     const bool covers_current =
@@ -81,22 +87,21 @@ class Block {
     }
   }
 
-  // It may wait for the device, whose host callbacks may be waiting for the GIL.
-  Error allocate(size_t size) {
-    return without_gil([&] {
-      if (const Error error = detail::check_context(index_); error != Error::Ok) {
-        return error;
-      }
-      // Any other stream may have been drawn into a capture by code that CuPy does not see.
-      const Result<detail::FrameworkStream> origin =
-          handle_ == kLegacyStream ? name_lasting_stream(kCupy, to_stream(handle_))
-                                   : name_stream(kCupy, index_, to_stream(handle_));
-      origin_ = *origin;
-      const Result<void*> data =
-          origin.ok() ? allocate_for(origin_, index_, size, kAlignment) : origin.error();
-      data_ = *data;
-      return data.error();
-    });
+  /// Null, or the message of a refusal that more memory could mend.
+  const char* allocate(size_t size) {
+    size_ = round_up(std::min(size, SIZE_MAX / 2), kAlignment);
+    if (!cupy_->usage->add(index_, size_)) {
+      return "";
+    }
+    const Error error = take_from_pool(size);
+    CupyUsage::OfDevice& usage = cupy_->usage->of(index_);
+    usage.used -= error == Error::Ok ? 0 : size_;
+    usage.held = std::max(usage.held, usage.used);
+    if (error == Error::MemoryAllocationFailed) {
+      return last_error_message();
+    }
+    check(error);
+    return nullptr;
   }
 
   [[nodiscard]] uintptr_t data() const { return reinterpret_cast<uintptr_t>(data_); }
@@ -112,6 +117,24 @@ class Block {
     /// The block's own handle is sure to be alive, and to mean the same on this thread.
     bool own_is_usable;
   };
+
+  // It may wait for the device, whose host callbacks may be waiting for the GIL.
+  Error take_from_pool(size_t size) {
+    return without_gil([&] {
+      if (const Error error = detail::check_context(index_); error != Error::Ok) {
+        return error;
+      }
+      // Any other stream may have been drawn into a capture by code that CuPy does not see.
+      const Result<detail::FrameworkStream> origin =
+          handle_ == kLegacyStream ? name_lasting_stream(kCupy, to_stream(handle_))
+                                   : name_stream(kCupy, index_, to_stream(handle_));
+      origin_ = *origin;
+      const Result<void*> data =
+          origin.ok() ? allocate_for(origin_, index_, size, kAlignment) : origin.error();
+      data_ = *data;
+      return data.error();
+    });
+  }
 
   // Empty if CuPy cannot be asked, as at exit. A free with no stream is always safe.
   [[nodiscard]] std::optional<Streams> find_streams() const noexcept {
@@ -138,40 +161,56 @@ class Block {
   uint64_t thread_ = this_thread();
   detail::FrameworkStream origin_;
   void* data_ = nullptr;
+  size_t size_ = 0;
 };
 
 nb::object allocate(const std::shared_ptr<const Cupy>& cupy, size_t size) {
   const auto index = nb::cast<DeviceIndex>(cupy->get_device());
   auto block = std::make_unique<Block>(cupy, index, cupy->get_current_stream(index));
-  Error error = block->allocate(size);
-  for (int retries = 0; error == Error::MemoryAllocationFailed; ++retries) {
-    cupy->out_of_memory(size, index, last_error_message(), retries);
-    error = block->allocate(size);
+  for (int retries = 0; const char* refusal = block->allocate(size); ++retries) {
+    cupy->out_of_memory(size, index, refusal, retries);
   }
-  check(error);
   const uintptr_t data = block->data();
   const nb::object owner = nb::cast(block.release(), nb::rv_policy::take_ownership);
   return cupy->pointer_type(cupy->memory_type(data, round_up(size, kAlignment), owner, index), 0);
+}
+
+// Other libraries keep their share of the free memory, unless nothing is live at all.
+void give_back(CupyUsage& usage, int index) {
+  CupyUsage::OfDevice& own = usage.of(index);
+  if (const size_t bytes = excess(std::exchange(own.held, own.used), own.used); bytes != 0) {
+    check(without_gil([=] {
+      return pool_stats({DeviceType::CUDA, index})->live_bytes == 0
+                 ? detail::trim_device(index)
+                 : detail::give_back(index, bytes);
+    }));
+  }
 }
 
 }  // namespace
 
 void bind_cupy(nb::module_& module) {
   nb::class_<Block>(module, "CupyBlock").def("declare_use", &Block::declare_use);
+  nb::class_<CupyUsage>(module, "CupyUsage")
+      .def(nb::init<nb::object>())
+      .def("used", [](CupyUsage& usage, int index) { return usage.of(index).used; })
+      .def("held", [](CupyUsage& usage, int index) { return usage.of(index).held; })
+      .def("forget_limit", [](CupyUsage& usage, int index) { usage.of(index).limit.reset(); })
+      .def("give_back", give_back);
   module.def("announce_capture", [](DeviceIndex index) {
     // A device that cannot start has no frees to fence.
     (void)without_gil([&] { return detail::prepare_for_capture(index); });
     detail::announce_capture(true);
   });
   module.def("withdraw_capture", [] { detail::announce_capture(false); });
-  module.def("cupy_allocator",
-             [](nb::handle cuda, nb::object out_of_memory, uintptr_t null_stream) {
-               const auto cupy = std::make_shared<const Cupy>(
-                   Cupy{cuda.attr("runtime").attr("getDevice"), cuda.attr("get_current_stream"),
-                        cuda.attr("Stream"), cuda.attr("UnownedMemory"), cuda.attr("MemoryPointer"),
-                        std::move(out_of_memory), null_stream});
-               return nb::cpp_function([cupy](size_t size) { return allocate(cupy, size); });
-             });
+  module.def("cupy_allocator", [](nb::handle cuda, nb::object out_of_memory, uintptr_t null_stream,
+                                  nb::object usage) {
+    const auto cupy = std::make_shared<const Cupy>(
+        Cupy{cuda.attr("runtime").attr("getDevice"), cuda.attr("get_current_stream"),
+             cuda.attr("Stream"), cuda.attr("UnownedMemory"), cuda.attr("MemoryPointer"),
+             std::move(out_of_memory), null_stream, std::move(usage)});
+    return nb::cpp_function([cupy](size_t size) { return allocate(cupy, size); });
+  });
 }
 
 }  // namespace millpond::python

@@ -7,7 +7,7 @@ from typing import Any
 import cupy
 
 import millpond
-from millpond import _captures, _core, _in_flight, _streams
+from millpond import _captures, _core, _cupy_pool, _in_flight, _streams
 
 __all__ = ["declare_use", "install"]
 
@@ -51,7 +51,9 @@ def _set_allocator() -> None:
     """All that `run` does at the import, when CuPy has no memory yet. It starts no CUDA."""
     _captures.watch("cupy")
     _captures.watch("torch")
-    cupy.cuda.set_allocator(_core.cupy_allocator(cupy.cuda, _out_of_memory, _null_stream()))
+    _cupy_pool.warn_of_hooks()
+    usage = _cupy_pool.default_pool().usage
+    cupy.cuda.set_allocator(_core.cupy_allocator(cupy.cuda, _out_of_memory, _null_stream(), usage))
 
 
 def _null_stream() -> int:
@@ -66,6 +68,9 @@ def _out_of_memory(size: int, index: int, breakdown: str, retries: int) -> None:
         gc.collect()
         _in_flight.forget_finished()
         return
+    if not breakdown:
+        pool = _cupy_pool.default_pool()
+        raise cupy.cuda.memory.OutOfMemoryError(size, pool.used_bytes(), pool.get_limit())
     stats = millpond.pool_stats(f"cuda:{index}")
     error = cupy.cuda.memory.OutOfMemoryError(size, stats.live_bytes, stats.limit_bytes or 0)
     error.args = (breakdown,)

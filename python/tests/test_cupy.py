@@ -39,7 +39,7 @@ def test_arrays_come_from_the_pool(cp):
     before, own = live(), cp.get_default_memory_pool().used_bytes()
     array = cp.arange(MIB, dtype="int64")
     assert live() == before + 8 * MIB
-    assert cp.get_default_memory_pool().used_bytes() == own
+    assert cp.get_default_memory_pool().used_bytes() == own + 8 * MIB
     assert int(array.sum()) == MIB * (MIB - 1) // 2
     assert cp.empty(0).get().shape == (0,)
     del array
@@ -231,3 +231,40 @@ def test_pytorch_and_cupy_each_take_most_of_one_limit(cp, torch_stream):
                 assert int(cupy.full(share, 2, "uint8")[-1]) == 2
         assert share <= millpond.pool_stats("cuda").peak_reserved_bytes <= limit
     """)
+
+
+def test_the_default_pool_limits_counts_and_frees_the_arrays(cp):
+    pool = cp.get_default_memory_pool()
+    assert isinstance(pool, cp.cuda.MemoryPool)
+    pool.free_all_blocks()
+    before = pool.used_bytes()
+    other = millpond.DeviceMemoryBuffer(512 * MIB, "cuda")
+    pool.set_limit(size=before + 256 * MIB)
+    try:
+        array = cp.empty(200 * MIB, "uint8")
+        with pytest.raises(cp.cuda.memory.OutOfMemoryError, match="limit set to"):
+            cp.empty(100 * MIB, "uint8")
+    finally:
+        pool.set_limit(size=0)
+    del array
+    assert (pool.used_bytes(), pool.free_bytes()) == (before, 200 * MIB)
+    reserved = millpond.pool_stats("cuda").reserved_bytes
+    pool.free_all_blocks()
+    assert (pool.total_bytes(), pool.n_free_blocks()) == (before, 0)
+    assert millpond.pool_stats("cuda").reserved_bytes <= reserved - 196 * MIB
+    del other
+
+
+def test_its_variable_sets_the_limit_and_a_hook_warns_once():
+    pytest.importorskip("cupy")
+    program = """
+        import cupy, millpond, pytest
+        millpond.cupy.install()
+        with pytest.raises(cupy.cuda.memory.OutOfMemoryError):
+            cupy.empty(2 << 20, "uint8")
+        for _ in range(2):
+            with cupy.cuda.MemoryHook():
+                cupy.empty(1 << 20, "uint8")
+    """
+    done = programs.run(program, CUPY_GPU_MEMORY_LIMIT=str(MIB))
+    assert done.stderr.count("memory hooks see none") == 1

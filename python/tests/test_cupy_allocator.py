@@ -60,9 +60,14 @@ def cuda():
     assert millpond.pool_stats("cuda:0").live_bytes == before
 
 
+def allocator_for(cuda, out_of_memory=refuse, null_stream=driver.LEGACY, usage=None):
+    usage = usage or millpond._core.CupyUsage(lambda: 0)
+    return millpond._core.cupy_allocator(cuda, out_of_memory, null_stream, usage)
+
+
 @pytest.fixture
 def allocate(cuda):
-    return millpond._core.cupy_allocator(cuda, refuse, driver.LEGACY)
+    return allocator_for(cuda)
 
 
 def read_slowly(block, stream):
@@ -199,7 +204,7 @@ def test_an_external_stream_may_be_destroyed_before_its_blocks(cuda, allocate):
 
 
 def test_another_threads_default_stream_is_not_the_blocks(cuda):
-    allocate = millpond._core.cupy_allocator(cuda, refuse, driver.PER_THREAD)
+    allocate = allocator_for(cuda, refuse, driver.PER_THREAD)
     blocks = [allocate(SIZE)]
     check = read_slowly(blocks[0], driver.PER_THREAD)
 
@@ -241,7 +246,7 @@ def test_running_out_retries_until_the_handler_raises(cuda):
             raise MemoryError(breakdown)
         hoard.pop()
 
-    allocate = millpond._core.cupy_allocator(cuda, let_go, driver.LEGACY)
+    allocate = allocator_for(cuda, let_go, driver.LEGACY)
     millpond.set_memory_limit("cuda:0", "256MiB")
     hoard.extend([allocate(1), allocate(150 * SIZE)])
     assert allocate(150 * SIZE).ptr != 0
@@ -254,3 +259,24 @@ def test_a_free_during_an_exception_or_a_failure_of_cupy_loses_nothing(cuda, all
         print(allocate(SIZE), 1 / 0)
     block = allocate(SIZE)
     del cuda.current, block
+
+
+def test_its_limit_and_its_figures_are_for_its_own_bytes(cuda):
+    limits = [8 * SIZE]
+    usage = millpond._core.CupyUsage(lambda: limits[0])
+    allocate = allocator_for(cuda, usage=usage)
+    others = [millpond.DeviceMemoryBuffer(64 * SIZE, "cuda:0") for _ in range(2)]
+    blocks = [allocate(4 * SIZE), allocate(4 * SIZE - 1)]
+    with pytest.raises(MemoryError, match="^$"):
+        allocate(1)
+    limits[0] = 0
+    usage.forget_limit(0)
+    with pytest.raises(MemoryError, match="out of memory"):
+        allocate(1 << 44)
+    blocks.append(allocate(32 * SIZE))
+    del blocks[2], others[1]
+    assert (usage.used(0), usage.held(0)) == (8 * SIZE, 40 * SIZE)
+    reserved = millpond.pool_stats("cuda:0").reserved_bytes
+    usage.give_back(0)
+    assert 32 * SIZE <= reserved - millpond.pool_stats("cuda:0").reserved_bytes < 64 * SIZE
+    assert usage.held(0) == 8 * SIZE

@@ -39,11 +39,13 @@ def test_the_users_own_path_and_sitecustomize_still_count_in_a_nested_run(tmp_pa
 def test_importing_cupy_switches_it_over_and_starts_no_cuda(tmp_path):
     (tmp_path / "cupy.py").write_text(
         "from unittest import mock\n"
-        "cuda, get_default_memory_pool = mock.Mock(), mock.Mock(side_effect=AssertionError)\n"
+        "cuda, pool = mock.MagicMock(MemoryPool=object), mock.Mock()\n"
+        "get_default_memory_pool = lambda: pool\n"
     )
     program = """if True:
         import cupy
         cupy.cuda.set_allocator.assert_called()
+        assert not cupy.pool.mock_calls and not cupy.cuda.runtime.getDevice.called
         assert "libcuda" not in open("/proc/self/maps").read()
     """
     environment = {**os.environ, "PYTHONPATH": str(tmp_path), "CUDA_VISIBLE_DEVICES": ""}
