@@ -82,3 +82,24 @@ def test_a_step_of_distributed_data_parallel_under_torchrun():
 def test_what_pytorch_asks_of_an_allocator(cases):
     pytest_command = [*RUN, "-m", "pytest", "-v", "-p", "no:cacheprovider", "--durations=5"]
     subprocess.run([*pytest_command, SUITE / cases], check=True, timeout=900)
+
+
+@pytest.mark.parametrize(("options", "warnings"), [([], 1), (["--preload"], 0)])
+def test_a_server_that_needs_legacy_ipc_is_told_of_the_preload(tmp_path, options, warnings):
+    (folder := tmp_path / "vllm/distributed/device_communicators").mkdir(parents=True)
+    (folder / "custom_all_reduce.py").touch()
+    program = "import torch, vllm.distributed.device_communicators.custom_all_reduce"
+    done = subprocess.run(
+        [*RUN, *options, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=True
+    )
+    assert done.stderr.count("--disable-custom-all-reduce") == warnings
+
+
+def test_nccl_is_kept_from_registering_every_page():
+    program = """
+        import millpond, os, pytest, torch
+        with pytest.warns(match="has no effect"):
+            millpond.torch.install()
+        assert os.environ["TORCH_NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK"] == "0"
+    """
+    programs.run(program, TORCH_NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK="1")

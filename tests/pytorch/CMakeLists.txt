@@ -23,14 +23,16 @@ target_link_libraries(pytorch_allocator PUBLIC
 
 # This part needs all of PyTorch to run, so here it is only compiled.
 if(NOT MILLPOND_SANITIZE)
-  add_test_objects(pytorch_kernel ${allocator}/aten/copy_kernel.cpp)
+  add_test_objects(pytorch_kernel ${allocator}/aten/copy_kernel.cpp
+    ${allocator}/aten/host_allocator.cpp)
+  set_target_properties(pytorch_kernel PROPERTIES UNITY_BUILD ON)
   target_link_libraries(pytorch_kernel PRIVATE pytorch_allocator)
 endif()
 
 add_test_objects(pytorch_cases
   allocator_test.cpp capture_test.cpp copies_test.cpp created_context_test.cpp
-  external_streams_test.cpp fixture.cpp random_test.cpp pool_threads_test.cpp reuse_test.cpp
-  rewind_test.cpp runtime_on_fake.cpp)
+  external_streams_test.cpp fixture.cpp history_test.cpp pinned_test.cpp pool_threads_test.cpp
+  random_test.cpp reuse_test.cpp rewind_test.cpp runtime_on_fake.cpp settings_test.cpp)
 target_link_libraries(pytorch_cases PUBLIC pytorch_allocator)
 add_backend_program(pytorch_fake fake pytorch_cases pytorch_allocator backend_main millpond_internal)
 set_target_properties(pytorch_fake PROPERTIES ENABLE_EXPORTS ON)

@@ -71,7 +71,7 @@ cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
   *mode = static_cast<cudaStreamCaptureMode>(exchanged);
   return error;
 }
-// These four serve PyTorch's own allocator.
+// These four serve PyTorch's own allocator, and tensors that are not cached.
 cudaError_t cudaMalloc(void** devPtr, size_t size) {
   return in_device([&] { return cuMemAlloc(reinterpret_cast<CUdeviceptr*>(devPtr), size); });
 }

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 
 import millpond
 from millpond import _captures
 from millpond._copies import Path
-from millpond.torch import _load
+from millpond.torch import _load, _neighbours
 from millpond.torch._build import allocator_library
 
 __all__ = ["download", "install", "load_file", "upload"]
@@ -24,8 +25,8 @@ _TOO_LATE = (
 def install() -> None:
     """Replaces PyTorch's CUDA allocator for the rest of the process. A second call does nothing.
 
-    Large copies between pageable memory and a GPU become Millpond's too, unless
-    `MILLPOND_PASS_THROUGH` lists `copies`.
+    Pinned tensors, and large copies between pageable memory and a GPU, become Millpond's too,
+    unless `MILLPOND_PASS_THROUGH` lists `pinned` or `copies`.
 
     It does not start CUDA, and raises `InvalidStateError` if PyTorch has. The first call for an
     installation of PyTorch compiles the allocator, which takes some seconds.
@@ -37,15 +38,21 @@ def install() -> None:
     if torch.cuda.is_initialized():  # type: ignore[no-untyped-call, unused-ignore]
         raise millpond.InvalidStateError(_TOO_LATE)
     library = ctypes.PyDLL(str(allocator_library()))
-    library.millpond_stage_torch_copies.restype = ctypes.c_char_p
     library.millpond_install_in_torch.restype = ctypes.c_bool
+    _take_over(library.millpond_serve_torch_pinned_memory)
     # Another's kernel would be lost.
     if not torch._C._dispatch_has_kernel_for_dispatch_key("aten::copy_", "CUDA"):
-        if fault := library.millpond_stage_torch_copies():
-            raise millpond.InvalidArgumentError(fault.decode(errors="backslashreplace"))
+        _take_over(library.millpond_stage_torch_copies)
     if not library.millpond_install_in_torch():
         raise millpond.InvalidStateError(_TOO_LATE)
     _captures.watch("cupy")
+    _neighbours.prepare()
+
+
+def _take_over(call: Any) -> None:
+    call.restype = ctypes.c_char_p
+    if fault := call():
+        raise millpond.InvalidArgumentError(fault.decode(errors="backslashreplace"))
 
 
 def load_file(

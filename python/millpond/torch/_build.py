@@ -67,7 +67,7 @@ def _cuda_headers() -> list[Path]:
     return [folder for folder in (runtime, crt) if folder != Path("/usr/include")]
 
 
-def _loaded(*stems: str) -> list[str]:
+def loaded(*stems: str) -> list[str]:
     """The copies of these libraries that this process has loaded, so that no second one is."""
     with open("/proc/self/maps") as maps:
         paths = {Path(line[line.index("/") :].rstrip("\n")) for line in maps if "/" in line}
@@ -89,7 +89,7 @@ def _compile(output: Path) -> None:
     for folder in (_SOURCES, _PACKAGE / "include", _TORCH / "include", *_cuda_headers()):
         command += ["-isystem", str(folder)]
     command += ["-o", str(output), "-x", "c++", "-", "-x", "none"]
-    command += _loaded("libmillpond", "libc10", "libc10_cuda", "libtorch_cpu", "libcudart")
+    command += loaded("libmillpond", "libc10", "libc10_cuda", "libtorch_cpu", "libcudart")
     # As one unit, since nearly all of the time goes to PyTorch's headers.
     unit = "".join(f"#include <{source.relative_to(_SOURCES)}>\n" for source in _sources("*.cpp"))
     done = subprocess.run(command, input=unit, capture_output=True, text=True, check=False)

@@ -55,13 +55,14 @@ def test_memory_stats_count_only_pytorchs_blocks():
     assert change["allocated_bytes.small_pool.freed"] == 512
     assert (change["allocation.all.allocated"], change["active.all.current"]) == (2, 1)
     assert "Allocated memory" in torch.cuda.memory_summary()
-    assert kept[0].data_ptr() in [segment["address"] for segment in torch.cuda.memory_snapshot()]
+    blocks = [each for segment in torch.cuda.memory_snapshot() for each in segment["blocks"]]
+    assert kept[0].data_ptr() in [each["address"] for each in blocks]
 
 
 def test_the_fraction_is_a_limit_and_running_out_gives_the_breakdown():
     limit_to(torch.cuda.memory_reserved() + 512 * MIB)
     kept, failures = block(300 * MIB), torch.cuda.memory_stats()["num_ooms"]
-    breakdown = r"CUDA out of memory\..*requested 300.*live .*cached .*pending .*limit .*free"
+    breakdown = r"^CUDA out of memory\. Tried to allocate 300.00 MiB.*live .*cached .*pending .*limit .*free"
     with pytest.raises(torch.cuda.OutOfMemoryError, match=breakdown):
         block(300 * MIB)
     assert torch.cuda.memory_stats()["num_ooms"] == failures + 1
@@ -92,19 +93,48 @@ def test_raw_blocks():
         torch.cuda.caching_allocator_delete(address)
 
 
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda: block(8).untyped_storage()._share_cuda_(),
-        lambda: torch.cuda.memory._record_memory_history(),
-        lambda: torch.cuda.memory.caching_allocator_enable(False),
-        lambda: torch.cuda.MemPool(use_on_oom=True),
-        lambda: torch.cuda.MemPool(no_split=True),
-    ],
-)
-def test_what_is_unsupported_says_so(call):
-    with pytest.raises(NotImplementedError, match="Millpond does not support"):
-        call()
+def test_with_caching_off_the_pool_does_not_grow():
+    cached, reserved = block(MIB), torch.cuda.memory_reserved()
+    torch.cuda.memory.caching_allocator_enable(False)
+    try:
+        plain = block(256 * MIB).fill_(1)
+        del cached
+    finally:
+        torch.cuda.memory.caching_allocator_enable(True)
+    assert torch.cuda.memory_reserved() == reserved and plain[-1] == 1
+
+
+def test_a_pool_that_does_not_split_has_a_segment_for_each_tensor():
+    pool = torch.cuda.MemPool(no_split=True)
+    with torch.cuda.use_mem_pool(pool):
+        kept = [block(size).fill_(1) for size in (4 * MIB, 4 * MIB, 100)]
+    assert {each["address"] for each in pool.snapshot()} == {each.data_ptr() for each in kept}
+
+
+def test_a_pool_lends_its_memory_when_the_device_runs_out():
+    limit_to(torch.cuda.memory_reserved() + 500 * MIB)
+    pool = torch.cuda.MemPool(use_on_oom=True)
+    with torch.cuda.use_mem_pool(pool):
+        address = block(400 * MIB).data_ptr()
+    assert block(300 * MIB).fill_(1).data_ptr() == address
+    del pool
+    assert block(450 * MIB).numel()
+
+
+def test_symmetric_tensors_have_segments_of_their_own_and_count_as_reserved():
+    from torch.distributed import _symmetric_memory
+
+    before = torch.cuda.memory_reserved()
+    tensors = [_symmetric_memory.empty(1024, device="cuda:0").fill_(n) for n in (1, 2)]
+    assert [int(each.sum()) for each in tensors] == [1024, 2048]
+    segments = _symmetric_memory.get_mem_pool(tensors[0].device).snapshot()
+    assert {each["address"] for each in segments} == {each.data_ptr() for each in tensors}
+    assert torch.cuda.memory_reserved() >= before + 4 * MIB
+
+
+def test_a_setting_with_no_effect_warns():
+    with pytest.warns(match="max_split_size_mb has no effect"):
+        torch._C._accelerator_setAllocatorSettings("max_split_size_mb:128")
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.bool, torch.complex64, torch.int64])

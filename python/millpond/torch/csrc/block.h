@@ -1,13 +1,18 @@
 #pragma once
 
+#include <c10/core/Allocator.h>
 #include <c10/cuda/CUDAStream.h>
 #include <millpond/detail/arena_calls.h>
 #include <millpond/detail/framework_calls.h>
 #include <millpond/detail/locks.h>
+#include <millpond/detail/usage_calls.h>
 #include <millpond/millpond.h>
+#include <torch/headeronly/version.h>
 
 #include <cstddef>
 #include <vector>
+
+#define MILLPOND_TORCH_SINCE(minor) (TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= (minor))
 
 namespace millpond::torch {
 
@@ -19,6 +24,13 @@ using detail::Unlocked;
 /// PyTorch's own, which its kernels and statistics assume.
 inline constexpr size_t kAlignment = 512;
 inline constexpr size_t kMaxSmallBlock = size_t{1} << 20;
+
+/// In a child forked after CUDA began, the memory is the parent's and any lock may be held for
+/// good.
+inline bool is_forked = false;
+
+/// A call stack, or null.
+using Context = std::shared_ptr<c10::GatheredContext>;
 
 constexpr size_t round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
 
@@ -61,8 +73,13 @@ struct Block {
   detail::ArenaStream pool_stream;
   /// From `record_stream`.
   std::vector<c10::cuda::CUDAStream> other_streams;
+  /// Of its allocation; once it has been dropped, of that if history asks for it.
+  Context context;
 
   [[nodiscard]] size_t size() const { return round_up(requested, kAlignment); }
+  [[nodiscard]] detail::Stretch addresses() const {
+    return {reinterpret_cast<uintptr_t>(data), reinterpret_cast<uintptr_t>(data) + size()};
+  }
   [[nodiscard]] bool is_small() const { return requested <= kMaxSmallBlock; }
   [[nodiscard]] c10::DeviceIndex device() const { return stream.device_index(); }
 };

@@ -26,7 +26,8 @@ void Captures::route_begins(c10::DeviceIndex device, c10::MempoolId_t pool,
   // A capture's filter passes no stream until the capture has begun, which comes after this call.
   if (!goes_on && !filter(current.stream())) {
     captures_.reserve(captures_.size() + 1);
-    streams_.begin_capture(device);
+    check(detail::prepare_for_capture(device));
+    streams_.begin_capture();
     captures_.insert(captures_.begin(), {.stream = current, .pool = pool});
     any_ = true;
   }
@@ -42,6 +43,21 @@ void Captures::route_ends(c10::DeviceIndex device, c10::MempoolId_t pool) {
       forget(capture);
     }
   }
+}
+
+void Captures::capture_has_begun(c10::DeviceIndex device) {
+  const c10::cuda::CUDAStream current = c10::cuda::getCurrentCUDAStream(device);
+  const Locked guard(mutex_);
+  if (!is_capturing(current)) {
+    return;
+  }
+  auto capture = std::ranges::find(captures_, current, &Capture::stream);
+  if (capture == captures_.end()) {
+    capture = captures_.insert(captures_.end(), {.stream = current});
+    streams_.begin_capture();
+    any_ = true;
+  }
+  capture->was_seen = true;
 }
 
 void Captures::forget_failed(bool is_between_captures) {

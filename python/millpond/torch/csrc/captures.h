@@ -12,8 +12,8 @@
 namespace millpond::torch {
 
 /// Works out when PyTorch's captures begin and end, and keeps each announced for just that long.
-/// PyTorch says only when allocations go to a pool, which it also changes in the middle of a
-/// capture, and does not take back after one that failed. Thread-safe.
+/// Before one begins, PyTorch says only that allocations go to a pool, which it also changes in the
+/// middle of a capture, and does not take back after one that failed. Thread-safe.
 class Captures {
  public:
   explicit Captures(Streams& streams) : streams_(streams) {}
@@ -21,6 +21,8 @@ class Captures {
   void route_begins(c10::DeviceIndex device, c10::MempoolId_t pool,
                     const std::function<bool(cudaStream_t)>& filter);
   void route_ends(c10::DeviceIndex device, c10::MempoolId_t pool);
+  /// From PyTorch 2.13, just after a capture has begun, whether or not it has a route.
+  void capture_has_begun(c10::DeviceIndex device);
 
   /// Forgets those that ended unreported. With `is_between_captures`, the caller cannot be about
   /// to start one that it has announced.

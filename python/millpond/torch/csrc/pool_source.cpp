@@ -5,8 +5,6 @@
 #include <exception>
 #include <utility>
 
-#include "block.h"
-
 namespace millpond::torch {
 namespace {
 
@@ -26,33 +24,69 @@ bool call_source(Call call) noexcept {
   return source_failure == nullptr;
 }
 
+void* ask_for_segment(CUDAAllocator& allocator, c10::DeviceIndex device, size_t size) {
+  void* start = allocator.raw_alloc(size);
+  // PyTorch, too, gives up its cache and asks again.
+  if (start == nullptr && !detail::is_capture_announced(device) &&
+      detail::trim_device(device) == Error::Ok) {
+    start = allocator.raw_alloc(size);
+  }
+  TORCH_CHECK_WITH(OutOfMemoryError, start != nullptr, "CUDA out of memory. Tried to allocate ",
+                   c10::CachingAllocator::format_size(size),
+                   ". The MemPool's own allocator refused ", size, " bytes");
+  return start;
+}
+
 }  // namespace
 
-detail::ForeignSource as_source(c10::DeviceIndex device,
-                                const std::shared_ptr<CUDAAllocator>& allocator) {
+void PoolSources::add(void* start, History::Event event) {
+  event.context = history_.gather(RecordContext::STATE);
+  {
+    const Locked guard(mutex_);
+    origins_[start] = {count_++, event.context};
+  }
+  history_.record(event);
+}
+
+void PoolSources::remove(void* start, History::Event event) {
+  event.context = history_.gather(RecordContext::ALL);
+  history_.record(event);
+  const Locked guard(mutex_);
+  origins_.erase(start);
+}
+
+std::optional<PoolSources::Origin> PoolSources::origin_of(const void* segment) {
+  const Locked guard(mutex_);
+  const auto found = origins_.find(segment);
+  return found != origins_.end() ? std::optional(found->second) : std::nullopt;
+}
+
+detail::ForeignSource PoolSources::wrap(c10::DeviceIndex device, c10::MempoolId_t pool,
+                                        const std::shared_ptr<CUDAAllocator>& allocator) {
   if (allocator == nullptr) {
     return {};
   }
-  const auto allocate = [device, allocator](size_t size) {
+  const auto event = [=](TraceEntry::Action action, void* start, size_t size) {
+    return History::Event{action, device, reinterpret_cast<size_t>(start), size, nullptr, pool};
+  };
+  const auto allocate = [=, this](size_t size) {
     void* start = nullptr;
     call_source([&] {
-      start = allocator->raw_alloc(size);
-      // PyTorch, too, gives up its cache and asks again.
-      if (start == nullptr && !detail::is_capture_announced(device) &&
-          detail::trim_device(device) == Error::Ok) {
-        start = allocator->raw_alloc(size);
-      }
-      TORCH_CHECK_WITH(OutOfMemoryError, start != nullptr,
-                       "CUDA out of memory. The MemPool's own allocator refused ", size, " bytes");
+      start = ask_for_segment(*allocator, device, size);
+      add(start, event(TraceEntry::SEGMENT_ALLOC, start, size));
     });
     return start;
   };
-  return {allocate, [allocator](void* start, size_t) {
-            return call_source([&] { allocator->raw_delete(start); });
-          }};
+  const auto deallocate = [=, this](void* start, size_t size) {
+    return call_source([&] {
+      remove(start, event(TraceEntry::SEGMENT_FREE, start, size));
+      allocator->raw_delete(start);
+    });
+  };
+  return {allocate, deallocate};
 }
 
-void rethrow_source_failure() {
+void PoolSources::rethrow_failure() {
   if (source_failure != nullptr) {
     std::rethrow_exception(std::exchange(source_failure, nullptr));
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-// PyTorch's views of the live blocks: snapshots, and the checkpoints of `reduce-overhead`.
+// The checkpoints of `reduce-overhead`.
 
 #include <c10/cuda/CUDACachingAllocator.h>
 
@@ -8,10 +8,6 @@ namespace millpond::torch {
 
 using c10::cuda::CUDACachingAllocator::AllocatorState;
 using c10::cuda::CUDACachingAllocator::CheckpointDelta;
-using c10::cuda::CUDACachingAllocator::SnapshotInfo;
-
-/// The segments of one private pool, or for (0, 0) of all, with every other block as a segment.
-SnapshotInfo take_snapshot(c10::MempoolId_t id);
 
 std::shared_ptr<AllocatorState> take_checkpoint(c10::DeviceIndex device, c10::MempoolId_t id);
 

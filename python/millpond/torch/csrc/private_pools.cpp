@@ -47,8 +47,10 @@ void PrivatePools::retain(c10::DeviceIndex device, c10::MempoolId_t id,
                           const std::shared_ptr<CUDAAllocator>& source) {
   const Locked guard(mutex_);
   if (!pools_.contains({device, id})) {
-    pools_.emplace(Pools::key_type{device, id},
-                   PrivatePool{device, id, checked(make_arena(device, as_source(device, source)))});
+    pools_.emplace(
+        Pools::key_type{device, id},
+        PrivatePool{device, id, checked(make_arena(device, sources_.wrap(device, id, source))),
+                    source != nullptr});
   }
   ++find_locked(device, id).users;
 }
@@ -65,6 +67,20 @@ void PrivatePools::release(c10::DeviceIndex device, c10::MempoolId_t id) {
 int PrivatePools::users(c10::DeviceIndex device, c10::MempoolId_t id) {
   const Locked guard(mutex_);
   return find_locked(device, id).users;
+}
+
+void PrivatePools::set_lends(c10::DeviceIndex device, c10::MempoolId_t id, bool lends) {
+  const Locked guard(mutex_);
+  if (lends || pools_.contains({device, id})) {
+    find_locked(device, id).lends = lends;
+  }
+}
+
+void PrivatePools::stop_splitting(c10::DeviceIndex device, c10::MempoolId_t id) {
+  const Locked guard(mutex_);
+  const PrivatePool& pool = find_locked(device, id);
+  TORCH_CHECK(pool.blocks == 0, "a memory pool can stop splitting only while it has no tensors");
+  check(detail::stop_splitting(*pool.arena));
 }
 
 PrivatePools::Ended PrivatePools::release_if_unused(PrivatePool& pool) {
@@ -97,7 +113,7 @@ bool PrivatePools::return_to_source(const Pools::key_type& key) {
   }
   --pool.visitors;
   ended = release_if_unused(pool);
-  rethrow_source_failure();
+  PoolSources::rethrow_failure();
   return after.ok() && *after < before;
 }
 
@@ -132,6 +148,13 @@ void PrivatePools::end_route(c10::DeviceIndex device, c10::MempoolId_t id) {
   has_routes_ = !routes_.empty();
 }
 
+void PrivatePools::reuse_from(PrivatePool& pool, Block& block) {
+  block.pool_stream = pool.external_streams.name_for(block);
+  block.pool = &pool;
+  block.data = reuse_in(*pool.arena, block.pool_stream, block.requested, kAlignment);
+  pool.blocks += block.data != nullptr ? 1 : 0;
+}
+
 bool PrivatePools::try_reuse(Block& block) {
   const auto route = std::find_if(routes_.rbegin(), routes_.rend(), [&](const Route& each) {
     return each.pool->device == block.device() && each.filter(block.stream.stream());
@@ -139,12 +162,21 @@ bool PrivatePools::try_reuse(Block& block) {
   if (route == routes_.rend()) {
     return false;
   }
-  PrivatePool& pool = *route->pool;
-  block.pool_stream = pool.external_streams.name_for(block);
-  block.pool = &pool;
-  block.data = reuse_in(*pool.arena, block.pool_stream, block.requested, kAlignment);
-  pool.blocks += block.data != nullptr ? 1 : 0;
+  reuse_from(*route->pool, block);
   return true;
+}
+
+bool PrivatePools::borrow(Block& block) {
+  const Locked guard(mutex_);
+  for (auto& [key, pool] : pools_) {
+    if (pool.lends && pool.users != 0 && pool.device == block.device()) {
+      if (reuse_from(pool, block); block.data != nullptr) {
+        return true;
+      }
+    }
+  }
+  block.pool = nullptr;
+  return false;
 }
 
 bool PrivatePools::reuse(Block& block) {
@@ -178,7 +210,7 @@ Error PrivatePools::allocate(Block& block) {
   block.data = *data;
   pool.blocks += data.ok() ? 1 : 0;
   try {
-    rethrow_source_failure();
+    PoolSources::rethrow_failure();
   } catch (...) {
     // The arena may have found room in another way.
     if (!data.ok()) {

@@ -12,11 +12,14 @@
 namespace millpond::torch {
 
 /// The memory of graphs that share a pool, or of a `MemPool`. Only `PrivatePools` writes one, and
-/// the first three members never change.
+/// the first four members never change.
 struct PrivatePool {
   c10::DeviceIndex device = 0;
   c10::MempoolId_t id;
   std::shared_ptr<detail::PrivateArena> arena;
+  bool has_own_allocator = false;
+  /// Other allocations may take its free memory when the device has none.
+  bool lends = false;
   /// Graphs and scopes. While there is one, no memory leaves.
   int users = 0;
   /// Threads that are in the arena with the lock free.
@@ -31,10 +34,14 @@ class PrivatePools {
  public:
   using Filter = std::function<bool(cudaStream_t)>;
 
+  explicit PrivatePools(PoolSources& sources) : sources_(sources) {}
+
   void retain(c10::DeviceIndex device, c10::MempoolId_t id,
               const std::shared_ptr<CUDAAllocator>& source);
   void release(c10::DeviceIndex device, c10::MempoolId_t id);
   int users(c10::DeviceIndex device, c10::MempoolId_t id);
+  void set_lends(c10::DeviceIndex device, c10::MempoolId_t id, bool lends);
+  void stop_splitting(c10::DeviceIndex device, c10::MempoolId_t id);
 
   /// Retains the pool, and sends it the allocations whose stream passes `filter`.
   void begin_route(c10::DeviceIndex device, c10::MempoolId_t id, Filter filter);
@@ -46,6 +53,8 @@ class PrivatePools {
   /// The same, but `data` is null unless its stream has room in the pool. False if no route takes
   /// it.
   bool reuse(Block& block);
+  /// The same, from any pool that lends. False if none has room.
+  bool borrow(Block& block);
   /// As `ExternalStreams::follow_to_free`.
   bool follow_to_free(const Block& block);
   void deallocate(const Block& block);
@@ -73,10 +82,12 @@ class PrivatePools {
   };
 
   PrivatePool& find_locked(c10::DeviceIndex device, c10::MempoolId_t id) MILLPOND_REQUIRES(mutex_);
+  void reuse_from(PrivatePool& pool, Block& block) MILLPOND_REQUIRES(mutex_);
   bool try_reuse(Block& block) MILLPOND_REQUIRES(mutex_);
   [[nodiscard]] Ended release_if_unused(PrivatePool& pool) MILLPOND_REQUIRES(mutex_);
   bool return_to_source(const Pools::key_type& key);
 
+  PoolSources& sources_;
   Mutex mutex_{LockRank::kTorchPools};
   Pools pools_ MILLPOND_GUARDED_BY(mutex_);
   /// The innermost scope is last.

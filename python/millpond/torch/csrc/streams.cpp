@@ -118,8 +118,7 @@ void Streams::deallocate(const Block& block) {
   pool_allocator().deallocate(block.data, block.device());
 }
 
-void Streams::begin_capture(c10::DeviceIndex device) {
-  check(detail::prepare_for_capture(device));
+void Streams::begin_capture() {
   const Locked guard(mutex_);
   detail::announce_capture(true);
   ++captures_;

@@ -20,7 +20,7 @@ class Streams {
   /// PyTorch's stream with this handle, if it has allocated; otherwise an external one.
   c10::cuda::CUDAStream stream_for(cudaStream_t handle, c10::DeviceIndex device);
 
-  void begin_capture(c10::DeviceIndex device);
+  void begin_capture();
   void end_capture();
 
   /// Runs `body` unless PyTorch is capturing on any device. It begins no capture meanwhile.

@@ -2,9 +2,24 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <string>
+
+#include "sanitizer.h"
+#include "settings.h"
 
 namespace millpond::torch {
+namespace {
+
+/// PyTorch's own drops the sent tensors that their receivers are done with.
+bool run_free_memory_callbacks() {
+  bool has_freed = false;
+  auto& registry = *c10::FreeCudaMemoryCallbacksRegistry();
+  for (const std::string& name : registry.Keys()) {
+    has_freed |= registry.Create(name)->Execute();
+  }
+  return has_freed;
+}
+
+}  // namespace
 
 using Effort = WaitingRoom::Effort;
 
@@ -21,6 +36,12 @@ bool TensorMemory::reuse(Block& block) {
 }
 
 Error TensorMemory::try_allocate(Block& block) {
+  if (has_sent_.load(std::memory_order_relaxed)) [[unlikely]] {
+    if (reuse(block)) {
+      return Error::Ok;
+    }
+    run_free_memory_callbacks();
+  }
   // Only a miss looks at what waits, so that a hit queries no event.
   if (!waiting_.empty()) [[unlikely]] {
     if (reuse(block)) {
@@ -46,37 +67,70 @@ Error TensorMemory::try_allocate(Block& block) {
   return data.error();
 }
 
+Error TensorMemory::try_harder(Block& block) {
+  if (block.pool == nullptr && !block.origin.capturing && pools.borrow(block)) {
+    return Error::Ok;
+  }
+  books.count_event(block.device(), &DeviceStats::num_alloc_retries);
+  const bool has_freed = run_free_memory_callbacks();
+  return let_go() || has_freed ? try_allocate(block) : Error::MemoryAllocationFailed;
+}
+
+void TensorMemory::begin_use(c10::DeviceIndex device) {
+  if (!used_.at(static_cast<size_t>(device)).exchange(true)) {
+    apply_settings(device);
+  }
+}
+
 void* TensorMemory::allocate(size_t nbytes, c10::cuda::CUDAStream stream) {
   if (nbytes == 0) {
     return nullptr;
   }
-  TORCH_CHECK_WITH(OutOfMemoryError, nbytes <= SIZE_MAX / 2, "CUDA out of memory. Requested ",
-                   nbytes, " bytes");
+  TORCH_CHECK_WITH(OutOfMemoryError, nbytes < size_t{1} << 60,
+                   "CUDA out of memory. Tried to allocate more than 1EB memory.");
   check(detail::check_context(stream.device_index()));
   Block block{.requested = nbytes, .stream = stream, .origin = streams.name(stream)};
-  if (!has_used(block.device())) {
-    used_.at(static_cast<size_t>(block.device())) = true;
+  if (!has_used(block.device())) [[unlikely]] {
+    begin_use(block.device());
+  }
+  const bool is_followed = history.is_on();
+  if (is_followed) [[unlikely]] {
+    block.context = history.gather(RecordContext::STATE);
   }
   if (captures.any()) [[unlikely]] {
     captures.forget_failed(false);
     block.era = block.origin.capturing && captures.any() ? captures.era() : 0;
   }
   Error error = try_allocate(block);
-  if (error == Error::MemoryAllocationFailed && let_go()) {
-    error = try_allocate(block);
+  if (error != Error::Ok) [[unlikely]] {
+    error = error == Error::MemoryAllocationFailed ? try_harder(block) : error;
+    if (error == Error::MemoryAllocationFailed) {
+      out_of_memory.raise(block);
+    }
+    check(error);
   }
-  if (error == Error::MemoryAllocationFailed) {
-    throw_out_of_memory(block);
+  if (is_followed) [[unlikely]] {
+    history.record(TraceEntry::ALLOC, block);
   }
-  check(error);
   void* data = block.data;
   const size_t size = block.size();
   books.add(std::move(block));
   tell_profiler(data, static_cast<int64_t>(size), stream.device());
+  tell_sanitizer_of_allocation(data);
   return data;
 }
 
+void TensorMemory::note_drop(Block& block) {
+  if (Context context = history.gather(RecordContext::ALL)) {
+    block.context = std::move(context);
+  }
+  history.record(TraceEntry::FREE_REQUESTED, block);
+}
+
 void TensorMemory::release(const Block& block) {
+  if (history.is_on()) [[unlikely]] {
+    history.record(TraceEntry::FREE_COMPLETED, block);
+  }
   if (block.pool != nullptr) {
     pools.deallocate(block);
   } else {
@@ -90,6 +144,10 @@ bool TensorMemory::deallocate(void* data) {
     return data == nullptr;
   }
   tell_profiler(data, -static_cast<int64_t>(block->size()), block->stream.device());
+  tell_sanitizer_of_free(data);
+  if (history.is_on()) [[unlikely]] {
+    note_drop(*block);
+  }
   // Libraries free in destructors, so the refusal is no exception.
   if (detail::cover_context(block->device()) != Error::Ok) [[unlikely]] {
     std::fprintf(stderr, "millpond: a tensor could not be freed: %s\n", last_error_message());
@@ -129,38 +187,11 @@ void TensorMemory::settle(Effort effort) {
   }
 }
 
-void TensorMemory::add_observer(OutOfMemoryObserver observer) {
-  const Locked guard(observers_mutex_);
-  observers_.push_back(std::move(observer));
-}
-
-// A copy, as they may run any code.
-std::vector<OutOfMemoryObserver> TensorMemory::observers() {
-  const Locked guard(observers_mutex_);
-  return observers_;
-}
-
-void TensorMemory::throw_out_of_memory(const Block& block) {
-  const std::string breakdown = last_error_message();
-  books.count_out_of_memory(block.device());
-  const DeviceInfo info = checked(device_info(cuda_device(block.device())));
-  const PoolStats stats = checked(pool_stats(cuda_device(block.device())));
-  c10::reportOutOfMemoryToProfiler(static_cast<int64_t>(block.requested), stats.live_bytes,
-                                   stats.reserved_bytes, block.stream.device());
-  for (const OutOfMemoryObserver& observer : observers()) {
-    observer(block.device(), block.requested, std::min(info.total_bytes, stats.limit_bytes),
-             info.free_bytes);
-  }
-  // Libraries that retry with a smaller batch look for these first words.
-  C10_THROW_ERROR(OutOfMemoryError, "CUDA out of memory. Millpond is " + breakdown);
-}
-
 void TensorMemory::tell_profiler(void* data, int64_t change, c10::Device device) {
   if (c10::memoryProfilingEnabled()) [[unlikely]] {
-    const Result<PoolStats> stats = pool_stats(cuda_device(device.index()));
     const auto allocated = books.stats(device.index()).allocated_bytes.front().current;
     c10::reportMemoryUsageToProfiler(data, change, static_cast<size_t>(allocated),
-                                     stats.ok() ? stats->reserved_bytes : 0, device);
+                                     detail::reserved_on(device.index())->bytes.current, device);
   }
 }
 

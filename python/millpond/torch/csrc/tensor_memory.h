@@ -5,13 +5,12 @@
 
 #include "books.h"
 #include "captures.h"
+#include "out_of_memory.h"
 #include "private_pools.h"
 #include "streams.h"
 #include "waiting_room.h"
 
 namespace millpond::torch {
-
-using c10::cuda::CUDACachingAllocator::OutOfMemoryObserver;
 
 /// Takes each of PyTorch's blocks from its allocation to its reuse. Thread-safe.
 class TensorMemory {
@@ -32,8 +31,11 @@ class TensorMemory {
   /// Those that are freed, and wait for another stream.
   std::vector<Block> waiting_blocks() { return waiting_.blocks(); }
 
-  void add_observer(OutOfMemoryObserver observer);
+  /// From now on, PyTorch may hold dropped tensors back until another process has let go of them.
+  void note_sent_tensor() { has_sent_ = true; }
 
+  /// Makes PyTorch's settings hold there.
+  void begin_use(c10::DeviceIndex device);
   /// Asking the pool about any other device would make a context on it.
   [[nodiscard]] bool has_used(c10::DeviceIndex device) const {
     return used_.at(static_cast<size_t>(device)).load(std::memory_order_relaxed);
@@ -42,20 +44,22 @@ class TensorMemory {
   Books books;
   Streams streams;
   Captures captures{streams};
-  PrivatePools pools;
+  History history;
+  PoolSources sources{history};
+  PrivatePools pools{sources};
+  OutOfMemory out_of_memory{books, history};
 
  private:
   bool reuse(Block& block);
   Error try_allocate(Block& block);
   void release(const Block& block);
-  [[noreturn]] void throw_out_of_memory(const Block& block);
-  std::vector<OutOfMemoryObserver> observers();
+  Error try_harder(Block& block);
+  void note_drop(Block& block);
   void tell_profiler(void* data, int64_t change, c10::Device device);
 
   WaitingRoom waiting_{streams};
   std::array<std::atomic<bool>, C10_COMPILE_TIME_MAX_GPUS> used_{};
-  Mutex observers_mutex_{LockRank::kLastMutex};
-  std::vector<OutOfMemoryObserver> observers_ MILLPOND_GUARDED_BY(observers_mutex_);
+  std::atomic<bool> has_sent_{false};
 };
 
 }  // namespace millpond::torch
