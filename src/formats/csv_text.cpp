@@ -44,4 +44,33 @@ std::string_view unguarded(std::string_view field) {
   return field.starts_with('\'') && needs_guard(field) ? field.substr(1) : field;
 }
 
+void append_escaped(std::string& row, std::string_view text) {
+  constexpr std::string_view kDigits = "0123456789ABCDEF";
+  std::string escaped;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const auto byte = static_cast<unsigned char>(text[at]);
+    // Readers drop blanks at the ends, which could bare a formula.
+    const bool is_outer_blank = byte == ' ' && (at == 0 || at + 1 == text.size());
+    if (byte < ' ' || byte == 0x7F || byte == '\\' || byte == ';' || is_outer_blank) {
+      escaped.append({'\\', 'x', kDigits[byte / 16], kDigits[byte % 16]});
+    } else {
+      escaped += text[at];
+    }
+  }
+  append_text(row, escaped);
+}
+
+std::string unescaped(std::string_view field) {
+  std::string text;
+  for (field = unguarded(field); !field.empty();) {
+    unsigned char byte = 0;
+    const bool is_escape =
+        field.size() >= 4 && field.starts_with("\\x") &&
+        std::from_chars(field.data() + 2, field.data() + 4, byte, 16).ptr == field.data() + 4;
+    text += is_escape ? static_cast<char>(byte) : field.front();
+    field.remove_prefix(is_escape ? 4 : 1);
+  }
+  return text;
+}
+
 }  // namespace millpond::formats

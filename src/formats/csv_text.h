@@ -14,6 +14,11 @@ void append_text(std::string& row, std::string_view text);
 /// A field without that apostrophe.
 std::string_view unguarded(std::string_view field);
 
+/// As `append_text`, for any bytes, which `unescaped` gives back. The field is one line, and stays
+/// one cell whatever delimiter a spreadsheet expects.
+void append_escaped(std::string& row, std::string_view text);
+std::string unescaped(std::string_view field);
+
 /// Appends the shortest digits that read back as `number`.
 template <typename Number>
 void append_number(std::string& row, Number number) {

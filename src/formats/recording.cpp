@@ -13,7 +13,6 @@ namespace {
 
 constexpr std::string_view kFirstLine = "# millpond trace ";
 constexpr std::string_view kLastLine = "# end";
-constexpr std::string_view kVersion = "1";
 /// What a spreadsheet puts round a line with one field.
 constexpr std::string_view kPadding = ",;|\t\" ";
 constexpr size_t kMostTitleLines = 16;
@@ -88,11 +87,12 @@ TraceText open_trace_text(std::string bytes) {
   if (!version) {
     return file;
   }
-  if (*version != kVersion) {
+  if (*version != "1" && *version != "2") {
     throw InputError("the trace is of version " + shown(*version) +
-                     ", and this Millpond reads version 1; use a later Millpond");
+                     ", and this Millpond reads versions 1 and 2; use a later Millpond");
   }
   file.recorded = true;
+  file.may_have_stacks = *version == "2";
   file.cut_short = !has_last_line(file.text);
   if (file.cut_short) {
     file.text.resize(end_of_whole_rows(file.text));

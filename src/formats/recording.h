@@ -11,6 +11,8 @@ struct TraceText {
   std::string text;
   bool recorded = false;
   bool cut_short = false;
+  /// In version 1, a column of a name such as `stack` is the user's own.
+  bool may_have_stacks = false;
 };
 
 /// Decodes the bytes of any trace. Throws InputError, also for a version that is not known.

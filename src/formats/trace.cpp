@@ -10,6 +10,7 @@
 #include "formats/problem_columns.h"
 #include "formats/recording.h"
 #include "formats/rmm_log.h"
+#include "formats/stack_reader.h"
 #include "formats/text_file.h"
 #include "formats/trace_builder.h"
 #include "formats/trace_clock.h"
@@ -40,25 +41,33 @@ bool is_cut_name(std::string_view device) {
          std::string_view("pinne").starts_with(device);
 }
 
+std::vector<CsvColumn> trace_columns(bool with_stacks) {
+  std::vector<CsvColumn> columns{
+      {{"action"}},        {{"id"}},        {{"size"}}, {{"stream"}}, {{"time_ns"}, false},
+      {{"device"}, false}, {{"tag"}, false}};
+  if (with_stacks) {
+    const std::vector<CsvColumn> more = StackReader::columns();
+    columns.insert(columns.end(), more.begin(), more.end());
+  }
+  return columns;
+}
+
 class TraceParser {
  public:
   TraceParser(TraceText file, const TraceRequest& request)
-      : csv_(std::move(file.text), {{{"action"}},
-                                    {{"id"}},
-                                    {{"size"}},
-                                    {{"stream"}},
-                                    {{"time_ns"}, false},
-                                    {{"device"}, false},
-                                    {{"tag"}, false}}),
+      : csv_(std::move(file.text), trace_columns(file.may_have_stacks)),
         request_(request),
         recorded_(file.recorded),
-        cut_short_(file.cut_short) {}
+        cut_short_(file.cut_short) {
+    if (file.may_have_stacks) {
+      stacks_.emplace(csv_, kId, kFirstOfStacks);
+    }
+  }
 
   Trace parse() && {
     size_t last_line = 0;
     while (csv_.next_row() && !is_partial_last_row()) {
-      const TraceRow row = read_row();
-      builder_for(row).add(row);
+      add_row();
       last_line = csv_.line();
     }
     if (devices_.empty()) {
@@ -67,6 +76,9 @@ class TraceParser {
     auto& [device, builder] = request_.device.empty() ? busiest_device() : requested_device();
     Trace trace = std::move(builder).finish(request_.details, clock_.has_times());
     trace.device = device;
+    if (stacks_ && request_.details != nullptr) {
+      std::move(*stacks_).finish(*request_.details);
+    }
     if (cut_short_) {
       trace.warnings.push_back(
           "the recording was cut short, as by a crash; it is read up to line " +
@@ -77,12 +89,18 @@ class TraceParser {
                                shown(device) +
                                ", which allocated most; choose with --trace-device");
     }
+    for (const auto& [name, other] : devices_) {
+      if (name != device && other.refusals() != 0) {
+        trace.warnings.push_back("requests were refused on " + shown(name) +
+                                 ", whose rows are not read");
+      }
+    }
     clock_.add_warning(trace.warnings);
     return trace;
   }
 
  private:
-  enum Column : uint8_t { kAction, kId, kSize, kStream, kTime, kDevice, kTag };
+  enum Column : uint8_t { kAction, kId, kSize, kStream, kTime, kDevice, kTag, kFirstOfStacks };
   using Devices = std::map<std::string_view, TraceBuilder>;
 
   // An editor or a spreadsheet gives the partial row a line end, but cannot give it its device.
@@ -91,6 +109,10 @@ class TraceParser {
     if (!cut_short_ || !csv_.has(kDevice) || !is_cut_name(device)) {
       return false;
     }
+    // A definition has no device, and the last row's is used by nothing.
+    if (stacks_ && StackReader::defines(csv_.field(kAction))) {
+      return csv_.is_at_end();
+    }
     const size_t line = csv_.line();
     if (csv_.next_row()) {
       throw InputError(line, "the row ends before its device does");
@@ -98,8 +120,21 @@ class TraceParser {
     return true;
   }
 
-  TraceRow read_row() {
+  void add_row() {
     const std::string_view action = csv_.text(kAction);
+    if (stacks_ && StackReader::defines(action)) {
+      stacks_->add_row(action);
+    } else if (spells(action, "refuse")) {
+      builder_for({}).add_refusal(csv_.number(kSize), stack_of_row());
+    } else {
+      const TraceRow row = read_row(action);
+      builder_for(row).add(row);
+    }
+  }
+
+  [[nodiscard]] uint32_t stack_of_row() const { return stacks_ ? stacks_->stack_of_row() : 0; }
+
+  TraceRow read_row(std::string_view action) {
     const bool frees = spells(action, "free");
     if (!frees && !spells(action, "allocate")) {
       csv_.refuse("unknown action " + shown(action) + "; expected allocate or free");
@@ -107,7 +142,8 @@ class TraceParser {
     TraceRow row{.action = frees ? Action::Free : Action::Allocate,
                  .id = csv_.text(kId),
                  .time_ns = clock_.read_nanoseconds(),
-                 .tag = unguarded(csv_.field(kTag))};
+                 .tag = unguarded(csv_.field(kTag)),
+                 .stack = stack_of_row()};
     // Many recorders do not know the size at a free, and write nothing or 0.
     if (!frees || !csv_.field(kSize).empty()) {
       row.size = csv_.number(kSize);
@@ -163,6 +199,7 @@ class TraceParser {
   bool recorded_;
   bool cut_short_;
   TraceClock clock_{csv_, kTime};
+  std::optional<StackReader> stacks_;
   Devices devices_;
 };
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/frame.h"
 #include "formats/input_error.h"
 
 namespace millpond::formats {
@@ -46,6 +47,15 @@ struct Trace {
   std::vector<std::string> warnings;
 };
 
+/// A request that the traced program was refused, for lack of memory.
+struct TraceRefusal {
+  size_t size = 0;
+  /// How many of the trace's events came before it.
+  size_t events_before = 0;
+  /// An index into `TraceDetails::stacks`.
+  uint32_t stack = 0;
+};
+
 /// What the file says beyond what a replay needs.
 struct TraceDetails {
   /// Of each allocation in turn. An id may be used again once it is freed.
@@ -60,6 +70,12 @@ struct TraceDetails {
   std::vector<std::optional<uint64_t>> stream_numbers;
   /// The events after this many are the added frees.
   size_t events_in_file = 0;
+  std::vector<TraceRefusal> refusals;
+  /// Of each allocation in turn, as an index into `stacks`.
+  std::vector<uint32_t> allocation_stacks;
+  /// The first is the empty stack. These two cover all the devices.
+  std::vector<Stack> stacks{1};
+  std::vector<Frame> frames;
 };
 
 struct TraceRequest {

@@ -34,7 +34,10 @@ bool TraceBuilder::is_live(std::string_view id) const {
 
 Trace TraceBuilder::finish(TraceDetails* details, bool has_times) && {
   if (trace_.allocations == 0) {
-    csv_.refuse("the trace has no allocations");
+    csv_.refuse(refusals() == 0
+                    ? "the trace has no allocations"
+                    : "the trace has no allocations; its first request, for " +
+                          std::to_string(details_.refusals.front().size) + " bytes, was refused");
   }
   details_.events_in_file = trace_.events.size();
   free_the_rest();
@@ -130,6 +133,7 @@ void TraceBuilder::keep_details(const TraceRow& row) {
     }
     details_.ids.emplace_back(row.id);
     details_.tags.push_back(tag->second);
+    details_.allocation_stacks.push_back(row.stack);
   }
 }
 

@@ -21,6 +21,7 @@ struct TraceRow {
   std::optional<uint64_t> stream;
   uint64_t time_ns = 0;
   std::string_view tag;
+  uint32_t stack = 0;
 };
 
 /// Checks the rows of one device, and makes them a trace.
@@ -31,9 +32,13 @@ class TraceBuilder {
 
   /// Throws InputError.
   void add(const TraceRow& row);
+  void add_refusal(size_t size, uint32_t stack) {
+    details_.refusals.push_back({size, trace_.events.size(), stack});
+  }
 
   [[nodiscard]] bool has_seen(std::string_view id) const { return last_event_.contains(id); }
   [[nodiscard]] bool is_live(std::string_view id) const;
+  [[nodiscard]] size_t refusals() const { return details_.refusals.size(); }
   /// Saturates.
   [[nodiscard]] size_t allocated_bytes() const { return allocated_bytes_; }
 

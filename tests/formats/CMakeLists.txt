@@ -18,6 +18,7 @@ if(MILLPOND_BUILD_FUZZER)
   target_link_options(formats_fuzz PRIVATE -fsanitize=fuzzer)
   set(seeds ${CMAKE_CURRENT_SOURCE_DIR}/seeds)
   set(samples ${CMAKE_CURRENT_SOURCE_DIR}/samples/recorded.csv,${CMAKE_CURRENT_SOURCE_DIR}/samples/rmm_log.csv)
+  string(APPEND samples ,${CMAKE_CURRENT_SOURCE_DIR}/samples/stacks.csv)
   add_test(NAME formats.fuzz COMMAND formats_fuzz -seed=1 -runs=5000 -max_len=600
     -seed_inputs=${seeds}/problem.csv,${seeds}/saved.csv,${seeds}/trace.csv,${samples})
 endif()

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "formats/problem.h"
@@ -51,6 +52,25 @@ TEST(Samples, Recording) {
   EXPECT_EQ(details.times_ns,
             (Times{12345, 13000, 15000, 123456789012, 123456789999, 123456789999}));
   EXPECT_EQ(details.stream_numbers, (Streams{7, std::nullopt}));
+}
+
+TEST(Samples, StacksAndARefusal) {
+  TraceDetails details;
+  const Trace trace = parse_trace(sample("stacks"), {.details = &details});
+  EXPECT_EQ(trace.peak_live_bytes, 1053184U);
+  EXPECT_EQ(trace.warnings, Texts{});
+  EXPECT_EQ(details.allocation_stacks, (std::vector<uint32_t>{2, 3, 0}));
+  ASSERT_EQ(details.stacks.size(), 4U);
+  EXPECT_EQ(details.stacks[2].caller, 1U);
+  const Frame& script = details.frames.at(details.stacks[2].frame);
+  EXPECT_EQ(std::tie(script.file, script.line, script.function),
+            std::tuple("=a, \"b\"\n\\;.py", 7U, "Model.forward"));
+  const Frame& native = details.frames.at(details.stacks[3].frame);
+  EXPECT_EQ(std::tie(native.file, native.offset, native.build_id),
+            std::tuple("/opt/solver/bin/solve", 4660U, "gnu:00e1ab"));
+  ASSERT_EQ(details.refusals.size(), 1U);
+  const auto [size, events_before, stack] = details.refusals[0];
+  EXPECT_EQ(std::tuple(size, events_before, stack), std::tuple(size_t{1} << 40, 3U, 1U));
 }
 
 TEST(Samples, CutRecording) {
@@ -113,6 +133,39 @@ TEST(Recording, KeepsExactlyTheWholeRowsWhereverItIsCut) {
   EXPECT_EQ(parse_trace(sample("cut") + ",7,1,cuda:0,\"two\nlines").allocations, 2U);
 }
 
+TEST(Recording, WithStacksOpensWhereverItIsCut) {
+  const std::string whole = sample("stacks");
+  for (size_t length = whole.find("frame,3"); length < whole.size() - 1; ++length) {
+    EXPECT_EQ(parse_trace(whole.substr(0, length)).warnings.size(), 1U) << length;
+  }
+}
+
+TEST(Recording, FaultyStacksAreNamed) {
+  const auto with = [](const std::string& from, const std::string& to) {
+    return refusal([&] { parse_trace(replaced(sample("stacks"), from, to)); });
+  };
+  EXPECT_EQ(with(",1,2\n", ",2,2\n"), "line 6: stack \"2\" is not defined by any row above");
+  EXPECT_EQ(with(",1,2\n", ",1,3\n"), "line 6: frame \"3\" is not defined by any row above");
+  EXPECT_EQ(with("weights,2", "weights,9"), "line 7: stack \"9\" is not defined by any row above");
+  EXPECT_EQ(with("frame,3", "frame,1"), "line 8: id \"1\" is defined twice");
+  EXPECT_EQ(with(",40,", ",4294967296,"), "line 3: line \"4294967296\" does not fit in 32 bits");
+  EXPECT_EQ(with("1099511627776", ""), "line 12: missing value in the column \"size\"");
+}
+
+TEST(Recording, OfVersionOneMayHaveAnyOtherColumns) {
+  const std::string text =
+      "# millpond trace 1\naction,id,size,stream,stack,line,line\nallocate,1,8,0,main>f\n# end\n";
+  EXPECT_EQ(parse_trace(text).allocations, 1U);
+}
+
+TEST(Recording, ARefusalIsNeverLostInSilence) {
+  const std::string start = "action,id,size,stream,device\nrefuse,,9,0,cuda:1\n";
+  EXPECT_EQ(parse_trace(start + "allocate,1,8,0,cpu\n").warnings.at(1),
+            "requests were refused on \"cuda:1\", whose rows are not read");
+  EXPECT_EQ(refusal([&] { parse_trace(start); }),
+            "line 2: the trace has no allocations; its first request, for 9 bytes, was refused");
+}
+
 TEST(Recording, OpensAfterASpreadsheet) {
   std::string saved = replaced(sample("recorded"), "trace 1\n", "trace 1,,,,,,\n");
   saved = replaced(replaced(saved, "# end", "\"# end\",,,,,,\n,,,,,,"), ",", ";");
@@ -138,9 +191,9 @@ TEST(Recording, ExcusesNothingElse) {
   const auto with = [](const std::string& from, const std::string& to) {
     return refusal([&] { parse_problem(replaced(sample("recorded"), from, to)); });
   };
-  EXPECT_EQ(
-      with("trace 1\naction", "trace 2\nverb"),
-      "the trace is of version \"2\", and this Millpond reads version 1; use a later Millpond");
+  EXPECT_EQ(with("trace 1\naction", "trace 3\nverb"),
+            "the trace is of version \"3\", and this Millpond reads versions 1 and 2; use a later "
+            "Millpond");
   EXPECT_EQ(with("# millpond trace 1\n", ""), "line 3: missing value in the column \"stream\"");
   EXPECT_EQ(with("free,4", "free,5"), "line 9: free of unknown id \"5\"");
   EXPECT_EQ(with("12900", std::string(5, '\0')), "line 4: binary data, where CSV was expected");
