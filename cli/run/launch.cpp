@@ -27,6 +27,7 @@ allocations and pageable copies. The processes that it starts get the same.
 Options, which come straight after `run`:
   --limit SIZE   The most memory that each device's pool may hold, such as 8GiB or cuda:0=8GiB
   --trace FILE   Record the allocations, for `millpond report` and `millpond replay`
+  --stacks       Record their call stacks too, so that the report can name source lines
   --preload      Give Python code the preloaded library too, for JAX, Numba and extensions
   --summary      Say at exit what the preloaded library served, and what it left to the driver
   -h, --help     Print this
@@ -35,6 +36,7 @@ Options, which come straight after `run`:
 struct RunOptions {
   std::optional<std::string> limit;
   std::optional<std::string> trace;
+  bool stacks = false;
   bool preload = false;
   bool summary = false;
   bool help = false;
@@ -60,6 +62,8 @@ RunOptions take_options(std::vector<std::string>& words) {
   for (; next != words.end(); ++next) {
     if (*next == "--preload") {
       options.preload = true;
+    } else if (*next == "--stacks") {
+      options.stacks = true;
     } else if (*next == "--summary") {
       options.summary = true;
     } else if (*next == "-h" || *next == "--help") {
@@ -134,6 +138,13 @@ void set_variables(const RunOptions& options) {
                                                    std::generic_category().message(code));
     }
     setenv("MILLPOND_TRACE", path.c_str(), 1);
+  }
+  if (options.stacks) {
+    if (const char* const trace = std::getenv("MILLPOND_TRACE");
+        trace == nullptr || *trace == '\0') {
+      throw CommandError(ExitStatus::BadInput, "--stacks needs --trace FILE, to record them in");
+    }
+    setenv("MILLPOND_STACKS", "1", 1);
   }
   if (options.summary) {
     setenv("MILLPOND_SUMMARY", "1", 1);

@@ -289,6 +289,9 @@ MILLPOND_API millpond_error_t millpond_set_pinned_cache_limit(size_t limit_bytes
 /// until `millpond_stop_trace` or the exit.
 MILLPOND_API millpond_error_t millpond_start_trace(const char* path) MILLPOND_NOEXCEPT;
 
+/// The same, with the call stack of each request. Each allocation then takes microseconds.
+MILLPOND_API millpond_error_t millpond_start_trace_with_stacks(const char* path) MILLPOND_NOEXCEPT;
+
 /// Blocks until the file is complete, and fails if any of it could not be written.
 MILLPOND_API millpond_error_t millpond_stop_trace(void) MILLPOND_NOEXCEPT;
 

@@ -76,6 +76,10 @@ millpond_error_t millpond_enable_rdma(millpond_device_t device) noexcept {
 
 millpond_error_t millpond_start_trace(const char* path) noexcept { return to_c(start_trace(path)); }
 
+millpond_error_t millpond_start_trace_with_stacks(const char* path) noexcept {
+  return to_c(start_trace_with_stacks(path));
+}
+
 millpond_error_t millpond_stop_trace() noexcept { return to_c(stop_trace()); }
 
 millpond_error_t millpond_set_current_tag(const char* tag) noexcept {

@@ -7,10 +7,12 @@
 #include <chrono>
 #include <cstdlib>
 
+#include "core/environment.h"
 #include "core/failure.h"
 #include "core/locks.h"
 #include "core/quiet_thread.h"
 #include "trace/clock.h"
+#include "trace/native_frames.h"
 #include "trace/trace_file.h"
 
 namespace millpond {
@@ -22,6 +24,8 @@ namespace {
 
 constexpr size_t kListSize = 1 << 14;
 constexpr std::chrono::milliseconds kLongestDelay{50};
+
+constinit std::atomic<millpond::detail::FrameReader> interpreters_reader{nullptr};
 
 // The list's lines were last read on the writer's core, and the next lock would wait for each.
 void prefetch_for_writing(const void* address) {
@@ -46,17 +50,17 @@ Error append(TraceFile& file, const std::vector<Event>& events) {
 /// Never destroyed, as any thread may record until the process ends.
 class Recorder {
  public:
-  Error start(const std::string& path) {
+  Error start(const std::string& path, bool with_stacks) {
     const Locked locked(mutex_);
-    return start_locked(path);
+    return start_locked(path, with_stacks);
   }
 
-  Error start_once(const std::string& path) {
+  Error start_once(const std::string& path, bool with_stacks) {
     const Locked locked(mutex_);
     if (!has_started_) {
       // The processes of one job share their environment.
-      const Error error = start_locked(path);
-      MILLPOND_TRY(error == Error::InvalidState ? start_locked(path + ".%p") : error);
+      const Error error = start_locked(path, with_stacks);
+      MILLPOND_TRY(error == Error::InvalidState ? start_locked(path + ".%p", with_stacks) : error);
     }
     return Error::Ok;
   }
@@ -75,6 +79,9 @@ class Recorder {
   }
 
   void add(Event& event) {
+    if (with_stacks_.load(std::memory_order_relaxed) && event.size != 0) {
+      event.stack = capture_stack();
+    }
     size_t count = try_add(event);
     while (count == 0)
       [[unlikely]] {
@@ -103,6 +110,19 @@ class Recorder {
   }
 
  private:
+  // With no memory for the stack, the event goes without.
+  [[gnu::noinline]] StackId capture_stack() {
+    try {
+      std::array<FrameId, kMostFrames> frames;
+      const millpond::detail::FrameReader reader = interpreters_reader.load();
+      size_t count = reader != nullptr ? reader(frames) : 0;
+      count = count != 0 ? count : native_frames_.read(frames);
+      return count != 0 ? StackTable::instance().add_stack({frames.data(), count}) : 0;
+    } catch (const std::bad_alloc&) {
+      return 0;
+    }
+  }
+
   // The length of the list with the event, or 0 if it was full.
   size_t try_add(Event& event) {
     const Locked locked(list_lock_);
@@ -115,7 +135,7 @@ class Recorder {
     return filling_.size();
   }
 
-  Error start_locked(const std::string& path) MILLPOND_REQUIRES(mutex_) {
+  Error start_locked(const std::string& path, bool with_stacks) MILLPOND_REQUIRES(mutex_) {
     if (file_ != nullptr) {
       return fail(Error::InvalidState, "a trace is already being recorded");
     }
@@ -125,13 +145,14 @@ class Recorder {
     }
     has_thread_ = true;
     Result<std::unique_ptr<TraceFile>> file =
-        TraceFile::create(with_process_id(path), Clock::now_ns());
+        TraceFile::create(with_process_id(path), Clock::now_ns(), with_stacks);
     MILLPOND_TRY(file.error());
     // Drops what a thread added after the last stop.
     (void)write_out();
     file_ = std::move(*file);
     descriptor_ = file_->descriptor();
     has_failed_ = false;
+    with_stacks_ = with_stacks;
     has_started_ = detail::is_on = true;
     has_work_.notify_one();
     return Error::Ok;
@@ -177,6 +198,9 @@ class Recorder {
     return list;
   }
 
+  std::atomic<bool> with_stacks_{false};
+  alignas(64) NativeFrames native_frames_;
+
   alignas(64) SpinLock list_lock_{LockRank::kLastSpinLock};
   std::vector<Event> filling_ MILLPOND_GUARDED_BY(list_lock_) = empty_list();
 
@@ -201,6 +225,12 @@ Recorder& recorder() {
     known = the_recorder.compare_exchange_strong(known, fresh.get()) ? fresh.release() : known;
   }
   return *known;
+}
+
+Error start_recording(const char* path, bool with_stacks) {
+  return path == nullptr
+             ? fail(Error::InvalidArgument, "the path of a trace is null")
+             : catch_host_exhaustion([&] { return recorder().start(path, with_stacks); });
 }
 
 // The file and the thread are the parent's.
@@ -232,16 +262,24 @@ void flush() noexcept {
 
 Error start_from_environment() noexcept {
   const char* path = secure_getenv("MILLPOND_TRACE");
-  return path == nullptr || *path == '\0'
-             ? Error::Ok
-             : catch_host_exhaustion([&] { return recorder().start_once(path); });
+  if (path == nullptr || *path == '\0') {
+    return Error::Ok;
+  }
+  return catch_host_exhaustion([&] {
+    bool with_stacks = false;
+    MILLPOND_TRY(read_switch("MILLPOND_STACKS", with_stacks));
+    return recorder().start_once(path, with_stacks);
+  });
 }
 
 }  // namespace trace
 
-Error start_trace(const char* path) noexcept {
-  return path == nullptr ? fail(Error::InvalidArgument, "the path of a trace is null")
-                         : catch_host_exhaustion([&] { return trace::recorder().start(path); });
+void detail::set_frame_reader(FrameReader reader) noexcept { trace::interpreters_reader = reader; }
+
+Error start_trace(const char* path) noexcept { return trace::start_recording(path, false); }
+
+Error start_trace_with_stacks(const char* path) noexcept {
+  return trace::start_recording(path, true);
 }
 
 Error stop_trace() noexcept {

@@ -17,6 +17,9 @@ namespace {
 
 constexpr std::string_view kStart =
     "# millpond trace 1\naction,id,size,stream,time_ns,device,tag\n";
+constexpr std::string_view kStartWithStacks =
+    "# millpond trace 2\naction,id,size,stream,time_ns,device,tag,"
+    "stack,frame,file,line,function,offset,build_id\n";
 constexpr std::string_view kEnd = "# end\n";
 /// Small enough to stay in the cache until it is written.
 constexpr size_t kTextSize = 64 * kKiB;
@@ -39,10 +42,12 @@ Error cannot_write(const std::string& path, Error error) {
 
 }  // namespace
 
-Result<std::unique_ptr<TraceFile>> TraceFile::create(const std::string& path, int64_t start_ns) {
+Result<std::unique_ptr<TraceFile>> TraceFile::create(const std::string& path, int64_t start_ns,
+                                                     bool with_stacks) {
   auto trace = std::make_unique<TraceFile>();
   trace->path_ = path;
   trace->start_ns_ = start_ns;
+  trace->with_stacks_ = with_stacks;
   trace->text_.resize(kTextSize);
   trace->file_ = Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
   if (!trace->file_.is_open()) {
@@ -58,7 +63,7 @@ Result<std::unique_ptr<TraceFile>> TraceFile::create(const std::string& path, in
       return cannot_write(path, Error::InvalidArgument);
     }
   }
-  MILLPOND_TRY(trace->write(kStart));
+  MILLPOND_TRY(trace->write(with_stacks ? kStartWithStacks : kStart));
   return trace;
 }
 
@@ -113,7 +118,9 @@ TraceFile::Block& TraceFile::add_block(const Event& event) {
 }
 
 char* TraceFile::write_row(char* out, const Event& event, const Block& block) {
-  out = event.size != 0 ? put(out, "allocate,") : put(out, "free,");
+  out = event.size == 0            ? put(out, "free,")
+        : event.address != nullptr ? put(out, "allocate,")
+                                   : put(out, "refuse,");
   // All of it, as a copy of fixed size has no branch.
   std::copy(block.fields.begin(), block.fields.end(), out);
   out += block.length;
@@ -126,11 +133,40 @@ char* TraceFile::write_row(char* out, const Event& event, const Block& block) {
   return put(out, *block.ending);
 }
 
+TraceFile::Block TraceFile::refusal(const Event& event) {
+  // Version 1 has no such row. A pipe cannot be changed, so readers take the row there too.
+  [[maybe_unused]] const ssize_t changed = pwrite(file_.get(), "2", 1, kStart.find('1'));
+  Block block{.ending = &ending_for(event)};
+  char* const start = block.fields.data();
+  block.length = static_cast<size_t>(put_field(put(start, ","), event.size) - start);
+  return block;
+}
+
+// Definitions come before the row that needs them, so the file may be cut anywhere.
+Error TraceFile::write_request(char*& out, const Event& event) {
+  uint32_t stack = 0;
+  if (with_stacks_ && event.stack != 0) {
+    std::string rows;
+    stack = stack_rows_.number_of(event.stack, rows);
+    if (!rows.empty()) {
+      MILLPOND_TRY(write(std::string(text_.data(), std::exchange(out, text_.data())) + rows));
+    }
+  }
+  out = event.address != nullptr ? write_row(out, event, add_block(event))
+                                 : write_row(out, event, refusal(event));
+  if (stack != 0) {
+    out[-1] = ',';
+    out = put_field(out, stack);
+    out[-1] = '\n';
+  }
+  return Error::Ok;
+}
+
 Error TraceFile::append(std::span<const Event> events) {
   char* out = text_.data();
   for (const Event& event : events) {
     if (event.size != 0) {
-      out = write_row(out, event, add_block(event));
+      MILLPOND_TRY(write_request(out, event));
     } else if (Blocks::node_type freed = live_.extract(event.address)) {
       out = write_row(out, event, freed.mapped());
       spares_.push_back(std::move(freed));

@@ -11,6 +11,7 @@
 
 #include "core/descriptor.h"
 #include "trace/event.h"
+#include "trace/stack_rows.h"
 
 namespace millpond::trace {
 
@@ -18,7 +19,8 @@ namespace millpond::trace {
 class TraceFile {
  public:
   /// InvalidState if another process is writing to that file.
-  static Result<std::unique_ptr<TraceFile>> create(const std::string& path, int64_t start_ns);
+  static Result<std::unique_ptr<TraceFile>> create(const std::string& path, int64_t start_ns,
+                                                   bool with_stacks);
 
   ~TraceFile();
 
@@ -34,7 +36,7 @@ class TraceFile {
     /// The id and the size, as both its rows have them.
     std::array<char, 48> fields{};
     size_t length = 0;
-    /// The end of both its rows: the device and the tag.
+    /// The device and the tag, as both its rows have them, and the line end.
     const std::string* ending = nullptr;
   };
 
@@ -43,11 +45,15 @@ class TraceFile {
   Block& add_block(const Event& event);
   const std::string& ending_for(const Event& event);
   char* write_row(char* out, const Event& event, const Block& block);
+  Error write_request(char*& out, const Event& event);
+  Block refusal(const Event& event);
   Error write(std::string_view text);
 
   Descriptor file_;
   std::string path_;
   int64_t start_ns_ = 0;
+  bool with_stacks_ = false;
+  StackRows stack_rows_;
   uint64_t allocations_ = 0;
   Blocks live_;
   /// The entries of freed blocks, which spare later ones the heap.

@@ -78,6 +78,11 @@ TEST(Run, OptionsSetTheVariables) {
             "cuda:0=1GiB /t.csv 1\n");
 }
 
+TEST(Run, StacksNeedATrace) {
+  EXPECT_EQ(started("", "--stacks --trace t.csv sh -c 'echo $MILLPOND_STACKS'"), "1\n");
+  expect_failure(run_in_folder("", "--stacks true"), 2, "--stacks needs --trace");
+}
+
 TEST(Run, JaxComesUnderALimitOrATraceUnlessTheUserChoseItsAllocator) {
   const std::string show =
       "sh -c 'echo $XLA_PYTHON_CLIENT_ALLOCATOR $XLA_PYTHON_CLIENT_PREALLOCATE'";

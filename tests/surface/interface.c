@@ -201,6 +201,7 @@ FUNCTION(millpond_error_t, millpond_set_throttle, millpond_device_t, bool);
 FUNCTION(millpond_error_t, millpond_set_pinned_cache_limit, size_t);
 FUNCTION(millpond_error_t, millpond_start_trace, const char*);
 FUNCTION(millpond_error_t, millpond_stop_trace, void);
+FUNCTION(millpond_error_t, millpond_start_trace_with_stacks, const char*);
 FUNCTION(millpond_error_t, millpond_enable_peer_access, millpond_device_t, millpond_device_t);
 FUNCTION(millpond_error_t, millpond_enable_rdma, millpond_device_t);
 FUNCTION(millpond_error_t, millpond_set_current_tag, const char*);

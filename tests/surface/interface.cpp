@@ -196,6 +196,7 @@ void pin_controls() {
   pin<Result<PoolStats>(Device, const char*) noexcept>(&tag_stats);
   pin<Error(const char*) noexcept>(&start_trace);
   pin<Error() noexcept>(&stop_trace);
+  pin<Error(const char*) noexcept>(&start_trace_with_stacks);
 }
 
 void pin_planning() {

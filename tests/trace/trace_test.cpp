@@ -205,7 +205,8 @@ TEST_F(Trace, ACrashKeepsWhatCameBeforeARefusalOrAPause) {
     raise(SIGKILL);
   };
   EXPECT_EXIT(crash(true), testing::KilledBySignal(SIGKILL), "");
-  EXPECT_TRUE(rows().ends_with("free,1,4,0,T,cpu,\n"));
+  EXPECT_TRUE(rows().ends_with("free,1,4,0,T,cpu,\nrefuse,,1152921504606846976,0,T,cpu,\n"));
+  EXPECT_TRUE(rows().starts_with("# millpond trace 2\n"));
   EXPECT_EXIT(crash(false), testing::KilledBySignal(SIGKILL), "");
   EXPECT_NE(rows().find("allocate,1,4"), std::string::npos);
 }

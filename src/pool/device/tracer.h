@@ -24,12 +24,23 @@ class Tracer {
     }
   }
 
-  /// The outcome of an allocation. A refusal writes the trace out, as the program may end there.
+  /// The outcome of an allocation.
   Result<void*> record(Result<void*> block, size_t size, StreamHandle stream) const noexcept {
     if (trace::is_on()) [[unlikely]] {
-      block.ok() ? record(*block, size, stream, current_tag()) : trace::flush();
+      block.ok() ? record(*block, size, stream, current_tag())
+                 : record_failure(block.error(), size, stream, current_tag());
     }
     return block;
+  }
+
+  /// A request that failed. Only a lack of memory gets a row, but any failure writes the trace out,
+  /// as the program may end there.
+  [[gnu::cold]] void record_failure(Error error, size_t size, StreamHandle stream,
+                                    const Tag* tag) const noexcept {
+    if (trace::is_on() && is_traced_ && error == Error::MemoryAllocationFailed && size != 0) {
+      trace::record({.size = size, .stream = stream, .tag = name_of(tag), .source = source_});
+    }
+    trace::flush();
   }
 
  private:
