@@ -19,8 +19,8 @@ if(NOT CLI11_FOUND OR NOT nlohmann_json_FOUND)
 endif()
 
 # Each script comes after those that it imports.
-set(page_scripts text.js dom.js data.js axes.js colours.js scene.js plot.js usage.js raster.js map.js
-  tip.js controls.js figures.js tables.js main.js)
+set(page_scripts text.js dom.js data.js stacks.js axes.js colours.js scene.js plot.js usage.js
+  raster.js map.js tip.js controls.js figures.js tables.js sources.js main.js)
 list(JOIN page_scripts "," script_list)
 list(TRANSFORM page_scripts PREPEND report/page/)
 set(page_text ${CMAKE_CURRENT_BINARY_DIR}/page_text.h)
@@ -36,7 +36,8 @@ add_executable(millpond_cli
   check.cpp info.cpp main.cpp plan.cpp replay.cpp report.cpp run.cpp
   run/launch.cpp run/program.cpp
   plan/load.cpp plan/output_file.cpp plan/take_plan.cpp plan/watcher.cpp
-  report/address_map.cpp report/covered_bytes.cpp report/page.cpp report/plan_report.cpp
+  report/address_map.cpp report/blame.cpp report/covered_bytes.cpp report/debug_info.cpp
+  report/findings.cpp report/growth.cpp report/page.cpp report/plan_report.cpp report/sources.cpp
   report/trace_report.cpp ${page_text})
 target_include_directories(millpond_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(millpond_cli PRIVATE millpond_replay CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/plan/output_file.h"
 #include "cli/replay/trace_input.h"
+#include "cli/report/findings.h"
 #include "formats/text_file.h"
 #include "formats/trace.h"
 
@@ -105,6 +106,7 @@ Output run_report(const ReportOptions& options) {
 
   Output output =
       report.is_trace ? describe_trace(report.pictures.front()) : describe_plan(report.pictures);
+  add_findings(report, output);
   output.json["page"] = page;
   output.json["warnings"] = report.warnings;
   if (destination.is_standard_output()) {

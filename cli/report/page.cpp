@@ -44,6 +44,15 @@ void append_name(std::string& out, const std::string& name) {
   append_bytes(out, name.substr(0, kept) + "\u2026");
 }
 
+// The end of a path says most.
+void append_path(std::string& out, const std::string& path) {
+  size_t start = path.size() - std::min(path.size(), kMaxNameBytes);
+  for (int left = 3; left > 0 && start > 0 && (path[start] & 0xC0) == 0x80; --left) {
+    ++start;
+  }
+  append_bytes(out, (start > 0 ? "\u2026" : "") + path.substr(start));
+}
+
 void append_key(std::string& out, const char* key) {
   out.append(out.back() == '{' ? "\"" : ",\n\"").append(key).append("\":");
 }
@@ -78,25 +87,62 @@ void append_time(std::string& out, int64_t time) {
   }
 }
 
-void append_area(std::string& out, const Area& area) {
+void append_object(std::string& out, std::initializer_list<std::pair<const char*, size_t>> fields) {
   out += '{';
-  for (const auto& [key, value] : {std::pair{"begin", area.begin},
-                                   {"end", area.end},
-                                   {"offset", area.offset},
-                                   {"size", area.size}}) {
+  for (const auto& [key, value] : fields) {
     append_key(out, key);
     append_number(out, value);
   }
   out += '}';
 }
 
+template <typename Item, typename Field>
+void append_column(std::string& out, const char* key, const std::vector<Item>& items, Field field) {
+  append_list(out, key, items, [&](std::string& text, const Item& item) {
+    append_number(text, static_cast<size_t>(item.*field));
+  });
+}
+
+void append_area(std::string& out, const Area& area) {
+  append_object(
+      out,
+      {{"begin", area.begin}, {"end", area.end}, {"offset", area.offset}, {"size", area.size}});
+}
+
+void append_refusal(std::string& out, const Refusal& refusal) {
+  append_object(out, {{"step", refusal.step},
+                      {"size", refusal.size},
+                      {"stack", refusal.stack},
+                      {"served", refusal.was_served}});
+}
+
+void append_growth(std::string& out, const Growth& growth) {
+  append_object(out, {{"end", growth.end},
+                      {"stack", growth.stack},
+                      {"gained", growth.gained_bytes},
+                      {"blocks", growth.blocks}});
+}
+
+void append_sources(std::string& out, const Sources& sources) {
+  append_key(out, "sources");
+  out += '{';
+  append_list(out, "files", sources.frames,
+              [](std::string& text, const SourceFrame& frame) { append_path(text, frame.file); });
+  append_list(out, "functions", sources.frames, [](std::string& text, const SourceFrame& frame) {
+    append_name(text, frame.function);
+  });
+  append_column(out, "lines", sources.frames, &SourceFrame::line);
+  append_column(out, "libraries", sources.frames, &SourceFrame::is_library);
+  append_column(out, "callers", sources.stacks, &SourceStack::caller);
+  append_column(out, "frames", sources.stacks, &SourceStack::frame);
+  append_column(out, "blamed", sources.stacks, &SourceStack::blamed);
+  out += '}';
+}
+
 void append_blocks(std::string& out, const std::vector<Block>& blocks) {
   append_list(out, "names", blocks,
               [](std::string& text, const Block& block) { append_name(text, block.name); });
-  const auto column = [&](const char* key, size_t Block::*field) {
-    append_list(out, key, blocks,
-                [&](std::string& text, const Block& block) { append_number(text, block.*field); });
-  };
+  const auto column = [&](const char* key, auto field) { append_column(out, key, blocks, field); };
   column("lines", &Block::line);
   column("begins", &Block::begin);
   column("ends", &Block::end);
@@ -104,6 +150,7 @@ void append_blocks(std::string& out, const std::vector<Block>& blocks) {
   column("sizes", &Block::size);
   column("streams", &Block::stream);
   column("tags", &Block::tag);
+  column("stacks", &Block::stack);
 
   // Few blocks have these, so they are objects with the block's index as the key.
   std::string parents = "{";
@@ -147,6 +194,9 @@ std::string write_page(const Report& report) {
   append_list(out, "streams", report.streams, append_name);
   append_list(out, "tags", report.tags, append_name);
   append_list(out, "pictures", report.pictures, append_picture);
+  append_list(out, "refusals", report.refusals, append_refusal);
+  append_list(out, "growth", report.growth, append_growth);
+  append_sources(out, report.sources);
   out += '}';
   out += kPageAfterData;
   return out;

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "cli/report/sources.h"
+
 namespace millpond::cli {
 
 /// The most allocations, or buffers and gaps together, that a page holds.
@@ -28,6 +30,8 @@ struct Block : Area {
   /// Indexes into `Report::streams` and `Report::tags`.
   size_t stream = 0;
   size_t tag = 0;
+  /// An index into `Sources::stacks`, as are those below.
+  uint32_t stack = 0;
   /// For an alias, the index of the block that it lies in.
   std::optional<size_t> parent;
   /// For a buffer with gaps, what it needs of its area.
@@ -55,6 +59,28 @@ struct Picture {
   size_t lower_bound = 0;
 };
 
+/// A request that the traced program was refused, once or several times in a row.
+struct Refusal {
+  /// It came just before this one.
+  size_t step = 0;
+  size_t size = 0;
+  uint32_t stack = 0;
+  /// The next allocation is the same request.
+  bool was_served = false;
+};
+
+/// A source line whose live bytes kept growing over the steps `[begin, end)`.
+struct Growth {
+  size_t begin = 0;
+  size_t end = 0;
+  /// The one of that line that shows it best.
+  uint32_t stack = 0;
+  size_t gained_bytes = 0;
+  /// These two are at the end.
+  size_t live_bytes = 0;
+  size_t blocks = 0;
+};
+
 struct Report {
   bool is_trace = false;
   std::string title;
@@ -62,6 +88,9 @@ struct Report {
   std::vector<std::string> streams;
   std::vector<std::string> tags;
   std::vector<Picture> pictures;
+  Sources sources;
+  std::vector<Refusal> refusals;
+  std::vector<Growth> growth;
 };
 
 // Each takes the bytes of a file, and throws formats::InputError or CommandError.

@@ -10,6 +10,7 @@
 #include "cli/command_error.h"
 #include "cli/replay/stream_set.h"
 #include "cli/report/address_map.h"
+#include "cli/report/growth.h"
 #include "cli/report/report.h"
 #include "core/sizes.h"
 #include "formats/trace.h"
@@ -91,12 +92,32 @@ size_t find_home_start() {
   return round_down(reinterpret_cast<uintptr_t>(probe), 2 * kMiB);
 }
 
+// The adapters try a request again after they have let go of what they can.
+std::vector<Refusal> merge_retries(const std::vector<formats::TraceRefusal>& recorded,
+                                   const std::vector<Block>& blocks) {
+  std::vector<Refusal> refusals;
+  auto after_last = blocks.end();
+  for (const auto& [size, step, stack] : recorded) {
+    const auto next = std::ranges::lower_bound(blocks, step, {}, &Block::begin);
+    if (refusals.empty() || next != after_last || refusals.back().size != size ||
+        refusals.back().stack != stack) {
+      const bool was_served = next != blocks.end() && next->size == size && next->stack == stack;
+      refusals.push_back({step, size, stack, was_served});
+    }
+    after_last = next;
+  }
+  return refusals;
+}
+
 void add_details(formats::TraceDetails details, Report& report) {
+  report.sources = find_sources(details, report.warnings);
   Picture& picture = report.pictures.front();
   for (size_t index = 0; index < picture.blocks.size(); ++index) {
     picture.blocks[index].name = std::move(details.ids[index]);
     picture.blocks[index].tag = details.tags[index];
+    picture.blocks[index].stack = details.allocation_stacks[index];
   }
+  report.refusals = merge_retries(details.refusals, picture.blocks);
   // The frees that the reader added are not the program's, and are not drawn.
   const size_t steps = details.events_in_file;
   picture.live.resize(steps);
@@ -138,6 +159,7 @@ Report report_trace(std::string bytes, const std::string& device) {
   Report report{.is_trace = true, .warnings = std::move(trace.warnings)};
   report.pictures.push_back(std::move(picture));
   add_details(std::move(details), report);
+  report.growth = find_growth(report);
   return report;
 }
 

@@ -2,8 +2,12 @@ if(NOT TARGET millpond_cli)
   return()
 endif()
 
+add_executable(leaky_server leaky_server.cpp)
+target_link_libraries(leaky_server PRIVATE millpond)
+target_compile_options(leaky_server PRIVATE -g)
+
 find_package(Python3 3.10 QUIET COMPONENTS Interpreter)
-set(parts command)
+set(parts command sources)
 if(NOT MILLPOND_SANITIZE)  # A sanitizer sees nothing of the page's code.
   list(APPEND parts page)
 endif()
@@ -11,8 +15,8 @@ foreach(part IN LISTS parts)
   if(Python3_FOUND)
     add_test(NAME report.${part}
       COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${part}_test.py)
-    set_tests_properties(report.${part} PROPERTIES
-      ENVIRONMENT MILLPOND=$<TARGET_FILE:millpond_cli> SKIP_RETURN_CODE 77)
+    set_tests_properties(report.${part} PROPERTIES SKIP_RETURN_CODE 77
+      ENVIRONMENT "MILLPOND=$<TARGET_FILE:millpond_cli>;LEAKY_SERVER=$<TARGET_FILE:leaky_server>")
   else()
     add_test(NAME report.${part} COMMAND ${CMAKE_COMMAND} -E echo "Skipped: it needs Python 3.10")
     set_tests_properties(report.${part} PROPERTIES SKIP_REGULAR_EXPRESSION Skipped)

@@ -4,8 +4,10 @@ import sys
 import tempfile
 import unittest
 from pathlib import Path
+from random import Random
 
 from browser import SHIFT, Browser, find_chromium
+from recording import Recording, training
 from report_case import MIB, PLAN, SHAPES, SOURCE, TRACE, ReportCase
 
 # Four buffers in a grid, named for their corners.
@@ -100,6 +102,53 @@ class Page(ReportCase):
         self.act("#axis", "it.value = 'Time'; it.dispatchEvent(new Event('change'))")
         self.act("#to-peak", "it.click()")
         self.assertEqual(self.texts("#largest button"), ["c", "a", "b"])
+
+    def test_a_leak_is_named_on_the_first_screen(self):
+        trace = training(20, Random(1), "loss")
+        for size in range(1, 99):
+            trace.refuse(size * MIB, "train.py:30")
+        self.show(trace.text())
+        self.assertEqual(self.texts("#growing button"), ["train.py:21"])
+        box = "document.querySelector('#growing button').getBoundingClientRect()"
+        self.assertLess(self.browser.evaluate(f"{box}.bottom"), 500)
+        self.assertIn("Refused 1.00 MiB", self.texts("#refusals li")[0])
+        self.show(training(20, Random(1)).text())
+        self.assertEqual(self.texts("#growing-title"), ["No line keeps growing"])
+
+    def test_lines_follow_the_moment_and_open_their_stacks(self):
+        trace = Recording()
+        trace.allocate(MIB, "main.py:1", "a.py:5")
+        trace.allocate(2 * MIB, "main.py:2", "a.py:5")
+        trace.free(trace.allocate(5 * MIB, "main.py:3"))
+        self.show(trace.text())
+        unmarked = self.map_pixels()
+        trace.refuse(9 * MIB, "main.py:4")
+        self.show(trace.text())
+        self.assertNotEqual(self.map_pixels(), unmarked)
+        self.assertEqual(self.texts("#by-line button"), ["main.py:3", "a.py:5"])
+        self.assertEqual(self.texts("#by-line td")[5:], ["2", "3.00 MiB", "37.5%"])
+        self.act("#refusals button", "it.click()")
+        self.assertEqual(self.texts("#by-line button"), ["a.py:5"])
+        self.assertEqual(self.texts("#stacks li"), ["main.py:4 in f"])
+        self.act("#by-line button", "it.click()")
+        self.assertEqual(self.texts("#stacks li")[1::2], ["main.py:2 in f", "main.py:1 in f"])
+        self.assertEqual(self.texts("#found"), ["2 found"])
+        self.act("#search", "it.value = 'main.py:3'; it.dispatchEvent(new Event('input'))")
+        self.assertEqual(self.texts("#found"), ["1 found"])
+
+    def test_stacks_are_only_ever_text(self):
+        trace = Recording()
+        frames = [(name + b".py", 1, name) for name in NAMES]
+        for index, frame in enumerate(frames * 5):
+            trace.allocate(99 - index % len(frames), frame)
+        trace.refuse(1, *reversed(frames))
+        self.show(trace.text())
+        self.act("#refusals button", "it.click()")
+        shown = [f"{name}.py:1 in {name}" for name in NAMES.values()]
+        self.assertEqual(self.texts("#stacks li")[: len(NAMES) - 1], shown[:-1])
+        self.assertTrue(self.texts("#by-line button")[-1].endswith("éé.py:1"))
+        self.assertEqual(len(self.texts("script, img")), 2)
+        self.assertTrue(self.browser.evaluate("document.body.scrollWidth <= innerWidth"))
 
     def test_a_recording_that_was_cut_short_says_so(self):
         self.show((SOURCE / "tests/formats/samples/cut.csv").read_bytes())

@@ -26,6 +26,7 @@ function(expect_flags command)
   run(0 ${MILLPOND} ${command} --help)
   string(REGEX MATCHALL "[ ,]--?[a-z][a-z-]*" flags "${output}")
   list(TRANSFORM flags REPLACE "^[ ,]" "")
+  list(APPEND ARGN ${more_flags_of_${command}})
   expect_same("flags of millpond ${command}" "${flags}" -h --help ${ARGN})
 endfunction()
 
@@ -68,6 +69,7 @@ expect_flags(plan --json -o --output --capacity --memory --trace-device --time-l
 expect_flags(check --json --capacity --memory)
 expect_flags(report --json -o --output --trace-device)
 
+set(more_flags_of_run --stacks)
 expect_flags(run -m -c --limit --trace --preload --summary)
 
 expect_json(0 info KEYS devices:array devices.device:string devices.name:string
@@ -89,6 +91,22 @@ expect_json(0 report ${samples}/trace.csv -o page.html KEYS kind:string page:str
   allocations:number peak_live_bytes:number peak_reserved_bytes:number)
 expect_json(0 report ${samples}/plan.csv -o page.html KEYS kind:string page:string warnings:array
   buffers:number arena_bytes:number lower_bound_bytes:number)
+expect_json(0 report ${samples}/stacks.csv -o page.html KEYS kind:string page:string warnings:array
+  allocations:number peak_live_bytes:number peak_reserved_bytes:number growing_lines:array
+  peak_lines:array peak_lines.live_bytes:number peak_lines.file:string peak_lines.line:number
+  peak_lines.function:string refusals:array refusals.size_bytes:number
+  refusals.served_on_retry:boolean refusals.file:string refusals.line:number
+  refusals.function:string)
+file(WRITE growing.csv "# millpond trace 2\naction,id,size,stream,stack,frame\nframe,1\nstack,1,,,,1\n")
+foreach(id RANGE 20)
+  file(APPEND growing.csv "allocate,${id},8,0,1\n")
+endforeach()
+expect_json(0 report growing.csv -o page.html KEYS kind:string page:string warnings:array
+  allocations:number peak_live_bytes:number peak_reserved_bytes:number growing_lines:array
+  growing_lines.gained_bytes:number growing_lines.live_bytes:number growing_lines.file:string
+  growing_lines.line:number growing_lines.function:string peak_lines:array
+  peak_lines.live_bytes:number peak_lines.file:string peak_lines.line:number
+  peak_lines.function:string)
 expect_json(2 replay KEYS error:string)
 
 # The library reads these variables and no others, and the manual has each.
@@ -96,6 +114,7 @@ set(variables MILLPOND_DEBUG MILLPOND_LIMIT MILLPOND_RDMA MILLPOND_STAGING MILLP
   MILLPOND_VIRTUAL_MEMORY)
 list(APPEND variables MILLPOND_THROTTLE)
 list(APPEND variables MILLPOND_PASS_THROUGH MILLPOND_SUMMARY)
+list(APPEND variables MILLPOND_STACKS)
 file(GLOB_RECURSE sources ${SOURCE_DIR}/src/*.cpp ${SOURCE_DIR}/src/*.h)
 set(read "")
 foreach(source IN LISTS sources)
@@ -125,6 +144,7 @@ foreach(variable MILLPOND_DEBUG MILLPOND_LIMIT MILLPOND_RDMA MILLPOND_VIRTUAL_ME
 endforeach()
 expect_effect(MILLPOND_THROTTLE=1 0 "using cpu")
 expect_effect(MILLPOND_THROTTLE=wrong 2 MILLPOND_THROTTLE)
+expect_effect("MILLPOND_TRACE=recorded.csv;MILLPOND_STACKS=wrong" 2 MILLPOND_STACKS)
 file(REMOVE recorded.csv)
 expect_effect(MILLPOND_TRACE=recorded.csv 0 "using cpu")
 run(0 ${MILLPOND} plan recorded.csv --work-budget 0)

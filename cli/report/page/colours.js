@@ -2,6 +2,7 @@
 
 import { report, streamName, tagName } from "./data.js";
 import { themed } from "./dom.js";
+import { hasStacks, lineOf, shortPlace } from "./stacks.js";
 import { bytesText } from "./text.js";
 
 /**
@@ -74,5 +75,6 @@ export function colourings(picture) {
     all.push(byKey("Stream", streams, sizes, (stream) => `stream ${streamName(stream)}`));
   }
   if (report.tags.length > 1) all.unshift(byKey("Tag", tags, sizes, tagName));
+  if (hasStacks) all.unshift(byKey("Source line", picture.stacks.map(lineOf), sizes, shortPlace));
   return all;
 }

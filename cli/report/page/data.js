@@ -23,13 +23,28 @@ import { readable } from "./text.js";
  * @property {number[]} sizes
  * @property {number[]} streams
  * @property {number[]} tags
+ * @property {number[]} stacks
  * @property {Record<number, number | undefined>} parents
  * @property {Record<number, Area[] | undefined>} parts
  */
 
 /**
+ * See sources.h.
+ * @typedef {object} Sources
+ * @property {string[]} files For each frame, as are the next three.
+ * @property {string[]} functions
+ * @property {number[]} lines
+ * @property {number[]} libraries
+ * @property {number[]} callers For each stack, as are the rest.
+ * @property {number[]} frames
+ * @property {number[]} blamed
+ */
+
+/**
  * @type {{isTrace: boolean, title: string, warnings: string[], streams: string[], tags: string[],
- *         pictures: Picture[]}}
+ *         pictures: Picture[], sources: Sources,
+ *         refusals: {step: number, size: number, stack: number, served: number}[],
+ *         growth: {end: number, stack: number, gained: number, blocks: number}[]}}
  */
 export const report = JSON.parse(byId("data").textContent ?? "");
 for (const { live, reserved } of report.pictures) {
@@ -71,10 +86,17 @@ export function liveAt(picture, step) {
   return found.sort((a, b) => b.bytes - a.bytes);
 }
 
-/** Whether each block's name or tag has `words`. @param {Picture} picture @param {string} words */
-export function matching({ names, tags }, words) {
+/**
+ * Whether each block's name, tag or source line has `words`.
+ * @param {Picture} picture @param {string} words
+ */
+export function matching({ names, tags, stacks }, words) {
   /** @param {string} name */
   const has = (name) => readable(name).toLowerCase().includes(words.toLowerCase());
   const tagHas = report.tags.map(has);
-  return names.map((name, block) => tagHas[tags[block]] || has(name));
+  const { files, lines, blamed } = report.sources;
+  const lineHas = files.map((file, frame) => file !== "" && has(`${file}:${lines[frame]}`));
+  return names.map(
+    (name, block) => tagHas[tags[block]] || lineHas[blamed[stacks[block]]] || has(name),
+  );
 }

@@ -6,6 +6,8 @@ import { byId, element, fillLegend, fillSelect, themed } from "./dom.js";
 import { showFigures, showMemories } from "./figures.js";
 import { drawMap, mapPlot } from "./map.js";
 import { Scene } from "./scene.js";
+import { showFindings, showLines, showStacks } from "./sources.js";
+import { hasStacks, lineOf } from "./stacks.js";
 import { showTables } from "./tables.js";
 import { count, readable } from "./text.js";
 import { drawUsage, usagePlot } from "./usage.js";
@@ -20,7 +22,11 @@ let frame = 0;
 function draw() {
   drawUsage(shown);
   drawMap(shown);
-  if (listed !== shown.live) showTables(shown, chooseBlock);
+  if (listed !== shown.live) {
+    showTables(shown, chooseBlock);
+    if (hasStacks) showLines(shown, openLine);
+    showStacks(shown);
+  }
   listed = shown.live;
 }
 
@@ -38,6 +44,14 @@ function chooseBlock(block) {
   redraw();
 }
 
+/** @type {import("./sources.js").Open} */
+function openLine(step, line, stack) {
+  shown.opened = line ? { line, stack } : undefined;
+  shown.setMoment(step);
+  search.value = "";
+  applySearch();
+}
+
 function showLegends() {
   fillLegend("usage-legend", [
     { label: "live", colour: themed("live") },
@@ -50,7 +64,10 @@ function showLegends() {
 }
 
 function applySearch() {
-  shown.matches = search.value ? matching(shown.picture, search.value) : undefined;
+  const { picture, opened } = shown;
+  shown.matches = search.value
+    ? matching(picture, search.value)
+    : opened && picture.stacks.map((stack) => lineOf(stack) === opened.line);
   const found = shown.matches?.filter(Boolean).length;
   byId("found").textContent = found === undefined ? "" : `${count(found)} found`;
   redraw();
@@ -96,9 +113,12 @@ byId("zoom-in").onclick = () => (shown.zoomTime(1 / 2), redraw());
 byId("zoom-out").onclick = () => (shown.zoomTime(2), redraw());
 byId("zoom-reset").onclick = () => (shown.showAll(), redraw());
 byId("to-peak").onclick = () => (shown.setMoment(shown.peak), redraw());
+byId("close-stacks").onclick = () => openLine(shown.moment, 0);
+if (hasStacks) search.placeholder = search.ariaLabel = "Find a name, tag or line";
 search.oninput = applySearch;
 new ResizeObserver(redraw).observe(mapPlot.canvas);
 
 showMemories(openPicture);
 openPicture(report.pictures[0]);
+showFindings(shown, openLine);
 draw();

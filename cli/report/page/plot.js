@@ -1,5 +1,6 @@
 // A canvas with time across and bytes up: its geometry, axes and markers. Units are CSS pixels.
 
+import { report } from "./data.js";
 import { byId, themed } from "./dom.js";
 import { bytesText, unitOf } from "./text.js";
 
@@ -127,9 +128,18 @@ export class Plot {
     return Math.min((this.x(scene, step) + this.x(scene, step + 1)) / 2, this.width * 1.1);
   }
 
-  /** Marks the moment, the step pointed at, and the box. @param {Scene} scene */
+  /** The columns of pixels that have a refusal. @param {Scene} scene */
+  refusals(scene) {
+    const columns = report.refusals.map(({ step }) => Math.round(this.x(scene, step)));
+    const inSight = columns.filter((x) => x >= 0 && x <= this.width);
+    return new Set(inSight.map((x) => Math.min(Math.max(x, 2), this.width - 2)));
+  }
+
+  /** Marks the refusals, the moment, the step pointed at, and the box. @param {Scene} scene */
   finish(scene) {
     const { pen, width, height } = this;
+    pen.fillStyle = themed("refused");
+    for (const x of this.refusals(scene)) pen.fillRect(x - 1, 0, 3, height);
     const moment = this.middle(scene, scene.moment);
     this.line([moment, 0, moment, height], "ink", [4, 3]);
     if (scene.step !== undefined) {

@@ -34,6 +34,8 @@ export class Scene {
     this.step = undefined;
     /** For each block, during a search. @type {boolean[] | undefined} */
     this.matches = undefined;
+    /** Whose stacks are shown. @type {{line: number, stack?: number} | undefined} */
+    this.opened = undefined;
     /**
      * Being dragged out, in fractions of a plot.
      * @type {{plot: object, corners: number[]} | undefined}

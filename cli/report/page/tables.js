@@ -3,6 +3,7 @@
 import { momentText } from "./axes.js";
 import { BLOCK_NOUN, areaOf, report, streamName, tagName } from "./data.js";
 import { button, byId, element, fillTable } from "./dom.js";
+import { hasStacks, lineOf, shortPlace } from "./stacks.js";
 import { bytesText, count, counted, percent, readable } from "./text.js";
 
 /** @typedef {import("./scene.js").Scene} Scene */
@@ -10,7 +11,7 @@ import { bytesText, count, counted, percent, readable } from "./text.js";
 const MOST_ROWS = 15;
 
 /** @param {Scene} scene @param {number} bytes */
-function shareCell({ picture, moment }, bytes) {
+export function shareCell({ picture, moment }, bytes) {
   const bar = element("span");
   bar.className = "share";
   bar.style.width = `${(48 * bytes) / picture.live[moment]}px`;
@@ -55,7 +56,9 @@ function otherCells({ picture }, block) {
   const { begin, end, offset } = areaOf(picture, block);
   if (report.isTrace) {
     const freed = end < picture.live.length ? count(end) : "never";
-    return [streamName(picture.streams[block]), tagName(picture.tags[block]), count(begin), freed];
+    const owners = [streamName(picture.streams[block]), tagName(picture.tags[block])];
+    if (hasStacks) owners.unshift(shortPlace(lineOf(picture.stacks[block])));
+    return [...owners, count(begin), freed];
   }
   const parent = picture.parents[block];
   const alias = parent === undefined ? "–" : readable(picture.names[parent]);
@@ -78,7 +81,7 @@ export function showTables(scene, choose) {
       ...otherCells(scene, block),
     ]);
   const others = report.isTrace
-    ? ["Stream", "Tag", "Allocated", "Freed"]
+    ? [...(hasStacks ? ["Source"] : []), "Stream", "Tag", "Allocated", "Freed"]
     : ["Offset", "Alias in", "From", "Until"];
   fillTable("largest", ["Id", "Size", "Share", ...others], rows);
   byId("rest").textContent =

@@ -4,6 +4,7 @@ import { momentText, stepText } from "./axes.js";
 import { areaOf, report, streamName, tagName } from "./data.js";
 import { byId, element } from "./dom.js";
 import { NO_BLOCK } from "./scene.js";
+import { lineOf, shortPlace } from "./stacks.js";
 import { bytesText, count, exactBytes, readable } from "./text.js";
 
 /** @typedef {import("./data.js").Picture} Picture */
@@ -20,6 +21,7 @@ function blockFacts(picture, block) {
       ["Stream", streamName(picture.streams[block])],
     );
     if (picture.tags[block]) facts.push(["Tag", tagName(picture.tags[block])]);
+    if (picture.stacks[block]) facts.push(["Source", shortPlace(lineOf(picture.stacks[block]))]);
   } else {
     const parent = picture.parents[block];
     facts.push(

@@ -44,8 +44,10 @@ export function drawUsage(scene) {
   drawCurve(scene, (step) => (report.isTrace ? reserved[step] : height), "reserved");
   drawCurve(scene, (step) => live[step], "live");
   usagePlot.finish(scene);
+  const [refused] = usagePlot.refusals(scene);
+  if (refused !== undefined) usagePlot.label("refused", refused - 56, 0);
   const x = usagePlot.middle(scene, scene.moment);
   if (x >= 0 && x <= usagePlot.width) {
-    usagePlot.label(scene.moment === scene.peak ? "peak" : "listed below", x + 4, usagePlot.height);
+    usagePlot.label(scene.moment === scene.peak ? "peak" : "listed", x + 4, usagePlot.height);
   }
 }
