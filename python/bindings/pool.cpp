@@ -7,6 +7,7 @@
 #include "bindings/arguments.h"
 #include "bindings/errors.h"
 #include "bindings/gil.h"
+#include "bindings/stacks.h"
 
 namespace millpond::python {
 namespace {
@@ -82,9 +83,10 @@ void bind_tags(nb::module_& module) {
 }
 
 void bind_trace(nb::module_& module) {
-  module.def("start_trace", [](const nb::bytes& path) {
+  module.attr("reads_python_frames") = offer_python_stacks();
+  module.def("start_trace", [](const nb::bytes& path, bool stacks) {
     const char* const name = path.c_str();
-    check(without_gil([&] { return start_trace(name); }));
+    check(without_gil([&] { return stacks ? start_trace_with_stacks(name) : start_trace(name); }));
   });
   module.def("stop_trace", [] { check(without_gil(stop_trace)); });
 }

@@ -24,22 +24,25 @@ _BYTES = {ord("C"): 1, ord("B"): 4}
 _UINT32 = struct.Struct("<I")
 # A batch of items that are all known already, up to its APPENDS.
 _KNOWN_ITEMS = re.compile(rb"(?:h.|j....){0,1000}e", re.DOTALL)
+_ITEM = re.compile(rb"h.|j....", re.DOTALL)
 _LEAST_BYTES_PER_CONTAINER = 6
 
 
-def load(data: bytes, skipped_key: str) -> object:
-    """The value, though lists under `skipped_key` may lack items, and only text keys are kept."""
+def load(data: bytes) -> object:
+    """The value, though only text keys are kept."""
     try:
-        return _run(data, skipped_key)
+        return _run(data)
     except (IndexError, struct.error):
         raise InvalidArgumentError("the pickle is cut short or damaged") from None
 
 
-def _run(data: bytes, skipped_key: str) -> object:
+def _run(data: bytes) -> object:
     # One loop over locals, the commonest instructions first: a snapshot has millions.
     stack: list[Any] = []
     marks: list[int] = []
     memo: list[Any] = []
+    # Most of a snapshot is the same few lists of frames, over and over.
+    batches: dict[bytes, list[Any]] = {}
     containers_left = 10_000 + len(data) // _LEAST_BYTES_PER_CONTAINER
     at = 0
     while containers_left:
@@ -60,8 +63,12 @@ def _run(data: bytes, skipped_key: str) -> object:
             start, at = at + 1, at + 1 + data[at]
             stack.append(int.from_bytes(data[start:at], "little", signed=True))
         elif code == 0x28:  # MARK
-            skips = len(stack) > 1 and type(stack[-1]) is list and stack[-2] == skipped_key
-            if skips and (known := _KNOWN_ITEMS.match(data, at)):
+            if stack and type(stack[-1]) is list and (known := _KNOWN_ITEMS.match(data, at)):
+                if (batch := batches.get(known[0])) is None:
+                    batch = batches[known[0]] = [
+                        memo[int.from_bytes(item[1:], "little")] for item in _ITEM.findall(known[0])
+                    ]
+                stack[-1] += batch
                 at = known.end()
             else:
                 marks.append(len(stack))
@@ -82,7 +89,7 @@ def _run(data: bytes, skipped_key: str) -> object:
         elif width := _TEXTS.get(code) or _BYTES.get(code):
             start = at + width
             at = start + int.from_bytes(data[at:start], "little")
-            stack.append(data[start:at].decode(errors="replace") if code in _TEXTS else None)
+            stack.append(_decoded(data[start:at]) if code in _TEXTS else None)
         elif code in (0x74, 0x85, 0x86, 0x87):  # TUPLE, TUPLE1 to TUPLE3
             items = _take(stack, marks.pop() if code == 0x74 else len(stack) - (code - 0x84))
             stack.append(tuple(items))
@@ -108,6 +115,14 @@ def _run(data: bytes, skipped_key: str) -> object:
                 f"byte {at - 1} is no instruction for plain data in a pickle of protocol 2 to 5"
             )
     raise InvalidArgumentError("the pickle has more lists and dicts than any snapshot of its size")
+
+
+def _decoded(text: bytes) -> str:
+    # Python keeps the bytes of a path that is not UTF-8 as surrogates.
+    try:
+        return text.decode(errors="surrogatepass")
+    except UnicodeDecodeError:
+        return text.decode(errors="surrogateescape")
 
 
 def _take(stack: list[Any], start: int) -> list[Any]:

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 from millpond import _plain_pickle
 from millpond._errors import InvalidArgumentError
+from millpond._snapshot_stacks import COLUMNS, Stacks, malformed
 
 _MOST_BYTES = 2 << 30
 _MOST_DEVICES = 256
 _RESERVES = {"segment_alloc": 1, "segment_map": 1, "segment_free": -1, "segment_unmap": -1}
+_SIGNS = {"allocate": 1, "free": -1, "refuse": 0}
 _NO_HISTORY = (
     "the snapshot has no history of allocations; under PyTorch's own allocator, call "
     "torch.cuda.memory._record_memory_history() before the work, and "
@@ -41,27 +43,35 @@ def convert_snapshot(
     `snapshot` is the file of `torch.cuda.memory._dump_snapshot` or the dict of `_snapshot`. Nothing
     in the file is run. A faulty one raises `InvalidArgumentError`, and nothing is written.
     """
+    stacks = Stacks()
     if isinstance(snapshot, Mapping):
-        histories = _histories(snapshot)
+        histories = _histories(snapshot, stacks)
     else:
-        histories = _histories(_read(os.fspath(snapshot)))
+        histories = _histories(_read(os.fspath(snapshot)), stacks)
         if os.path.exists(trace_path) and os.path.samefile(snapshot, trace_path):
             raise InvalidArgumentError("the trace would replace the snapshot; give another path")
     start = min(history.start_us for history in histories)
     rows = heapq.merge(*(history.rows for history in histories), key=lambda row: row.time_us)
-    with open(trace_path, "w", encoding="ascii") as file:
-        file.write("# millpond trace 1\naction,id,size,stream,time_ns,device,tag\n")
+    refuses = any(row.action == "refuse" for history in histories for row in history.rows)
+    columns = "action,id,size,stream,time_ns,device,tag" + (f",{COLUMNS}" if stacks.rows else "")
+    with open(trace_path, "wb") as file:
+        file.write(f"# millpond trace {2 if stacks.rows or refuses else 1}\n{columns}\n".encode())
+        file.writelines(stacks.rows)
         for action, block, time_us, device in rows:
             time_ns = max(time_us - start, 0) * 1000 if start else ""
-            file.write(f"{action},{block.id},{block.size},{block.stream},{time_ns},{device},\n")
-        file.write("# end\n")
+            stack = f",{block.stack}" if block.stack and action != "free" else ""
+            fields = f"{action},{block.id or ''},{block.size},{block.stream},{time_ns},{device},"
+            file.write(f"{fields}{stack}\n".encode())
+        file.write(b"# end\n")
     return [history.summary() for history in histories]
 
 
 class _Block(NamedTuple):
     id: int
+    """0 for a request that was refused."""
     size: int
     stream: int
+    stack: int
 
 
 class _Row(NamedTuple):
@@ -74,10 +84,11 @@ class _Row(NamedTuple):
 class _History:
     """One device's events, after the allocations that must have come before them."""
 
-    def __init__(self, device: str, events: list[Mapping[str, Any]]) -> None:
+    def __init__(self, device: str, events: list[Mapping[str, Any]], stacks: Stacks) -> None:
         self.rows: list[_Row] = []
         self.start_us = self._now_us = _number(events[0], "time_us", 0)
         self._device = device
+        self._stacks = stacks
         self._earlier: list[_Row] = []
         self._allocations = self._growth = self._peak_growth = self._reserved_at_end = 0
         # None once freed. The keys are text, as numbers can be chosen so that their hashes clash.
@@ -91,21 +102,28 @@ class _History:
     def _add_event(self, event: Mapping[str, Any]) -> None:
         action = event.get("action")
         if not isinstance(action, str):
-            raise _malformed("an event has no action")
+            raise malformed("an event has no action")
         if action in _RESERVES:
             self._growth += _RESERVES[action] * _number(event, "size")
             self._peak_growth = max(self._peak_growth, self._growth)
+        elif action == "oom":
+            self._now_us = max(self._now_us, _number(event, "time_us", 0))
+            size, stream = _number(event, "size"), _number(event, "stream", 0)
+            request = _Block(0, size, stream, self._stacks.number_of(event))
+            self.rows.append(_Row("refuse", request, self._now_us, self._device))
         elif action in ("alloc", self._free):
             self._now_us = max(self._now_us, _number(event, "time_us", 0))
             address = hex(_number(event, "addr"))
             if action != "alloc" and address not in self._blocks:
-                self._add_earlier(address, _number(event, "size"), event)
+                # The event's frames may be those of the free.
+                self._add_earlier(address, _number(event, "size"), event, 0)
             # Before an allocation too, as restoring a graph's pool may skip the free.
             if block := self._blocks.get(address):
                 self.rows.append(_Row("free", block, self._now_us, self._device))
                 self._blocks[address] = None
             if action == "alloc":
-                block = self._new_block(address, _number(event, "size"), event)
+                stack = self._stacks.number_of(event)
+                block = self._new_block(address, _number(event, "size"), event, stack)
                 self.rows.append(_Row("allocate", block, self._now_us, self._device))
 
     def add_segment(self, segment: Mapping[str, Any], blocks: list[Mapping[str, Any]]) -> None:
@@ -115,7 +133,8 @@ class _History:
         for block in blocks:
             address, size = _number(block, "address", address), _number(block, "size")
             if block.get("state") == "active_allocated" and hex(address) not in self._blocks:
-                self._add_earlier(hex(address), _number(block, "requested_size", size), segment)
+                requested = _number(block, "requested_size", size)
+                self._add_earlier(hex(address), requested, segment, self._stacks.number_of(block))
             address += size
 
     def finish(self) -> None:
@@ -124,7 +143,7 @@ class _History:
     def summary(self) -> SnapshotSummary:
         live = peak = 0
         for row in self.rows:
-            live += row.block.size if row.action == "allocate" else -row.block.size
+            live += _SIGNS[row.action] * row.block.size
             peak = max(peak, live)
         reserved = max(self._reserved_at_end - self._growth, 0) + self._peak_growth
         return SnapshotSummary(
@@ -135,13 +154,14 @@ class _History:
             peak_reserved_bytes=reserved,
         )
 
-    def _add_earlier(self, address: str, size: int, source: Mapping[str, Any]) -> None:
-        block = self._new_block(address, size, source)
+    def _add_earlier(self, address: str, size: int, source: Mapping[str, Any], stack: int) -> None:
+        block = self._new_block(address, size, source, stack)
         self._earlier.append(_Row("allocate", block, self.start_us, self._device))
 
-    def _new_block(self, address: str, size: int, source: Mapping[str, Any]) -> _Block:
+    def _new_block(self, address: str, size: int, source: Mapping[str, Any], stack: int) -> _Block:
         self._allocations += 1
-        block = self._blocks[address] = _Block(self._allocations, size, _number(source, "stream"))
+        stream = _number(source, "stream")
+        block = self._blocks[address] = _Block(self._allocations, size, stream, stack)
         return block
 
 
@@ -158,21 +178,21 @@ def _read(path: str) -> object:
                 "the snapshot is larger than the limit of 2 GiB; leave its stacks out, with "
                 "_record_memory_history(context=None)"
             )
-    return _plain_pickle.load(data, skipped_key="frames")
+    return _plain_pickle.load(data)
 
 
-def _histories(snapshot: object) -> list[_History]:
+def _histories(snapshot: object, stacks: Stacks) -> list[_History]:
     # `torch.cuda.memory_snapshot()` gives the list of segments alone.
     if isinstance(snapshot, list):
         raise InvalidArgumentError(_NO_HISTORY)
     if not isinstance(snapshot, Mapping) or "segments" not in snapshot:
-        raise _malformed("it is no dict with segments")
+        raise malformed("it is no dict with segments")
     seen: set[int] = set()
     traces = _items(snapshot.get("device_traces", []), "device_traces", seen)
     if len(traces) > _MOST_DEVICES:
-        raise _malformed(f"it has more devices than the limit of {_MOST_DEVICES}")
+        raise malformed(f"it has more devices than the limit of {_MOST_DEVICES}")
     histories = {
-        index: _History(f"cuda:{index}", events)
+        index: _History(f"cuda:{index}", events, stacks)
         for index, trace in enumerate(traces)
         if (events := list(_dicts(trace, "a device's history", seen)))
     }
@@ -190,10 +210,10 @@ def _histories(snapshot: object) -> list[_History]:
 
 def _items(value: object, what: str, seen: set[int]) -> Sequence[object]:
     if not isinstance(value, list | tuple):
-        raise _malformed(f"{what} is no list")
+        raise malformed(f"{what} is no list")
     # A few bytes of a pickle can repeat a long list many times.
     if value and id(value) in seen:
-        raise _malformed(f"{what} is a list that is used twice")
+        raise malformed(f"{what} is a list that is used twice")
     seen.add(id(value))
     return value
 
@@ -201,7 +221,7 @@ def _items(value: object, what: str, seen: set[int]) -> Sequence[object]:
 def _dicts(value: object, what: str, seen: set[int]) -> Iterator[Mapping[str, Any]]:
     for item in _items(value, what, seen):
         if not isinstance(item, dict):
-            raise _malformed(f"an item of {what} is no dict")
+            raise malformed(f"an item of {what} is no dict")
         yield item
 
 
@@ -210,9 +230,5 @@ def _number(source: Mapping[str, Any], key: str, default: int | None = None) -> 
     # PyTorch writes a stream's handle as a signed number.
     least = -(2**63) if key == "stream" else 0
     if type(value) is not int or not least <= value < 2**64:
-        raise _malformed(f'"{key}" is missing, or is no whole number of 64 bits')
+        raise malformed(f'"{key}" is missing, or is no whole number of 64 bits')
     return value % 2**64
-
-
-def _malformed(cause: str) -> InvalidArgumentError:
-    return InvalidArgumentError(f"this is not a memory snapshot of PyTorch: {cause}")

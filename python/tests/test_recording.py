@@ -104,16 +104,26 @@ def test_a_history_that_begins_mid_run_on_two_devices(tmp_path, protocol):
             peak_reserved_bytes=2 * MIB,
         ),
     ]
-    assert trace.read_text().splitlines()[2:] == [
+    assert trace.read_text().splitlines()[2 + 2 * len(FRAMES) :] == [
         "allocate,2,700,0,0,cuda:0,",
         "allocate,4,500,0,0,cuda:0,",
-        f"allocate,1,{29 * MIB},{2**64 - 5},2000,cuda:0,",
-        "allocate,1,64,0,3000,cuda:2,",
+        f"allocate,1,{29 * MIB},{2**64 - 5},2000,cuda:0,,300",
+        "allocate,1,64,0,3000,cuda:2,,300",
         "free,2,700,0,4000,cuda:0,",
         f"free,1,{29 * MIB},{2**64 - 5},6000,cuda:0,",
-        "allocate,3,1000,0,6000,cuda:0,",
+        f"refuse,,{2**50},0,6000,cuda:0,",
+        "allocate,3,1000,0,6000,cuda:0,,300",
         "# end",
     ]
+
+
+def test_a_snapshot_with_no_stacks_or_refusals_is_of_version_one(tmp_path):
+    events = [{**event("alloc", 0, 8, 0), "frames": []}]
+    millpond.convert_snapshot({"segments": [], "device_traces": [events]}, tmp_path / "trace.csv")
+    assert (tmp_path / "trace.csv").read_text() == (
+        "# millpond trace 1\naction,id,size,stream,time_ns,device,tag\n"
+        "allocate,1,8,0,0,cuda:0,\n# end\n"
+    )
 
 
 def test_the_command_converts_and_replay_agrees(tmp_path):

@@ -167,6 +167,10 @@ def test_function(name):
     assert_extends(arguments_of(getattr(millpond, name)), FUNCTIONS[name])
 
 
+def test_a_trace_may_have_stacks():
+    assert_extends(arguments_of(millpond.start_trace), "path, *, stacks=False")
+
+
 @pytest.mark.parametrize("name", CLASSES)
 def test_class(name):
     kind = getattr(millpond, name)

@@ -37,6 +37,16 @@ def _install_in(library: str) -> None:
         install()
 
 
+def _offer_python_stacks() -> None:
+    # The package reads them, and a program on the preloaded library may never import it.
+    if (
+        os.environ.get("MILLPOND_STACKS")
+        and "libmillpond_preload" in os.environ.get("LD_PRELOAD", "")
+        and importlib.util.find_spec("millpond") is not None
+    ):
+        importlib.import_module("millpond")
+
+
 def _run_the_hidden_sitecustomize() -> None:
     # By name, as `run` may be nested, and from another installation.
     ours = os.path.join("millpond", "_startup")
@@ -49,4 +59,5 @@ def _run_the_hidden_sitecustomize() -> None:
 
 for _module in ("torch", "cupy", "millpond.torch", "millpond.cupy"):
     after_import(_module, partial(_install_in, _module.removeprefix("millpond.")))
+_offer_python_stacks()
 _run_the_hidden_sitecustomize()
