@@ -19,25 +19,6 @@ bool starts_with_any(std::string_view text, Words words) {
 
 std::string_view last_part(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
-/// Without the result's type and any arguments, which may name other namespaces.
-std::string plain_name(std::string_view function) {
-  constexpr std::string_view kAnonymous = "(anonymous namespace)";
-  std::string name;
-  for (size_t at = 0, depth = 0; at < function.size(); ++at) {
-    const char letter = function[at];
-    if (function.substr(at).starts_with(kAnonymous)) {
-      at += kAnonymous.size() - 1;
-    } else if (letter == '<' || (letter == '>' && depth > 0)) {
-      depth = letter == '<' ? depth + 1 : depth - 1;
-    } else if (depth == 0 && letter == '(') {
-      break;
-    } else if (depth == 0) {
-      name = letter == ' ' && !name.ends_with("operator") ? "" : std::move(name) + letter;
-    }
-  }
-  return name;
-}
-
 /// As in cuMemAlloc and cudaMalloc, but not current_batch.
 bool is_cuda_call(std::string_view name) {
   return std::ranges::any_of(Words{"cu", "cuda", "cublas", "cudnn", "nccl"}, [&](auto prefix) {
@@ -66,6 +47,24 @@ Owner owner_of_script(std::string_view file, std::string_view function) {
 
 }  // namespace
 
+std::string plain_name(std::string_view function) {
+  constexpr std::string_view kAnonymous = "(anonymous namespace)::";
+  std::string name;
+  for (size_t at = 0, depth = 0; at < function.size(); ++at) {
+    const char letter = function[at];
+    if (function.substr(at).starts_with(kAnonymous)) {
+      at += kAnonymous.size() - 1;
+    } else if (letter == '<' || (letter == '>' && depth > 0)) {
+      depth = letter == '<' ? depth + 1 : depth - 1;
+    } else if (depth == 0 && letter == '(') {
+      break;
+    } else if (depth == 0) {
+      name = letter == ' ' && !name.ends_with("operator") ? "" : std::move(name) + letter;
+    }
+  }
+  return name.empty() ? std::string(function) : name;
+}
+
 Owner owner_of(const formats::Frame& frame) {
   const std::string_view file = frame.file;
   const bool is_native = frame.line == 0 ||
@@ -83,9 +82,7 @@ Owner owner_of(const formats::Frame& frame) {
 
 Owner owner_of(const Call& call, std::string_view inlined_into, std::string_view binary) {
   const std::string name = plain_name(call.function);
-  const Words ours{"millpond::", "millpond_"};
   if (last_part(binary).starts_with("libmillpond") || has_any(call.file, {"/include/millpond/"}) ||
-      starts_with_any(name, ours) ||
       // A static link, where an inlined function may have lost its namespace.
       starts_with_any(plain_name(inlined_into), {"millpond::pool::", "millpond::trace::"})) {
     return Owner::kMillpond;
@@ -101,8 +98,9 @@ Owner owner_of(const Call& call, std::string_view inlined_into, std::string_view
                                           "libnccl", "libtorch", "libc10", "libpython"}) ||
       starts_with_any(call.file, {"/usr/include/", "/usr/lib/", "/usr/local/cuda"}) ||
       has_any(call.file, {"/include/c++/", "/site-packages/", "/dist-packages/"}) ||
-      starts_with_any(name, {"std::", "__gnu_cxx::", "thrust::", "cub::", "cuda::", "rmm::", "at::",
-                             "c10::", "torch::", "cudart::", "libcudart_static", "__cuda"}) ||
+      starts_with_any(
+          name, {"millpond::", "millpond_", "std::", "__gnu_cxx::", "thrust::", "cub::", "cuda::",
+                 "rmm::", "at::", "c10::", "torch::", "cudart::", "libcudart_static", "__cuda"}) ||
       name == "_start" || (call.line == 0 && is_cuda_call(name));
   return is_in_library    ? Owner::kNativeLibrary
          : call.line != 0 ? Owner::kUsersNativeLine

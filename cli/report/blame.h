@@ -3,6 +3,7 @@
 // Tells the user's own code from that of libraries, by its names alone.
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "cli/report/debug_info.h"
@@ -31,6 +32,9 @@ inline bool is_library(Owner owner) {
   return owner != Owner::kUsersScript && owner != Owner::kPerhapsUsersScript &&
          owner != Owner::kUsersNativeLine && owner != Owner::kUsersBinary;
 }
+
+/// A C++ function's name without its result and its arguments, which may name other namespaces.
+std::string plain_name(std::string_view function);
 
 /// For a frame that needed no looking up.
 Owner owner_of(const formats::Frame& frame);

@@ -22,6 +22,8 @@ constexpr size_t kShortestShare = 5;
 struct Run {
   std::vector<size_t> ticks;
   size_t end = 0;
+  /// If the program went on after `end`: blocks count only if they have shrunk by this step.
+  std::optional<size_t> shrunk_by;
 
   [[nodiscard]] size_t tick_at(size_t step) const {
     return static_cast<size_t>(std::ranges::lower_bound(ticks, step) - ticks.begin());
@@ -53,14 +55,17 @@ class Holdings {
 
   /// What was gained, if they keep growing until the end of the run.
   [[nodiscard]] std::optional<Growth> growth_in(const Run& run) const {
+    if (run.shrunk_by && level_before(*run.shrunk_by).bytes > level_before(run.end).bytes / 2) {
+      return std::nullopt;
+    }
     const size_t ticks = run.ticks.size();
     const size_t first = run.tick_at(blocks_.front()->begin);
     for (const size_t start : {first, ticks / 2, ticks - ticks / 4}) {
       if (start >= first && ticks - start >= std::max(ticks / kShortestShare, kQuarters) &&
           grows_from(start, run, start == first)) {
         const size_t begin = start == first ? blocks_.front()->begin : run.ticks[start];
-        const size_t before = at(begin, begin).front().bytes;
-        const Level after = at(run.end, run.end).front();
+        const size_t before = level_before(begin).bytes;
+        const Level after = level_before(run.end);
         return Growth{.begin = begin,
                       .end = run.end,
                       .gained_bytes = after.bytes - std::min(before, after.bytes),
@@ -79,6 +84,8 @@ class Holdings {
     };
     return {level(begin), level(end) + 1};
   }
+
+  [[nodiscard]] Level level_before(size_t step) const { return at(step, step).front(); }
 
   template <size_t kCount>
   [[nodiscard]] std::array<size_t, kCount> floors(size_t start, const Run& run,
@@ -107,8 +114,14 @@ class Holdings {
         lows[3] <= std::ranges::max(at(0, run.ticks[start]), {}, &Level::bytes).bytes) {
       return false;
     }
-    if (rises(floors<kQuarters>(start, run, &Level::blocks))) {
-      if (const std::vector<size_t> kept = births(start, run, run.end); kept.size() >= kQuarters) {
+    if (const auto counts = floors<kQuarters>(start, run, &Level::blocks); rises(counts)) {
+      // A cache that has filled still takes in new blocks, but holds no more of them.
+      const size_t usual_rise = (counts[3] - counts[0]) / 3;
+      if (usual_rise >= 3 && 3 * (level_before(run.end).blocks - counts[3]) <= usual_rise) {
+        return false;
+      }
+      const std::vector<size_t> kept = births(start, run, run.end);
+      if (kept.size() >= kQuarters && 3 * (kept.front() - start) < run.ticks.size() - start) {
         return go_on_to_the_end(kept, run);
       }
     }
@@ -154,17 +167,17 @@ std::vector<Run> find_runs(const Report& report) {
   }
   std::ranges::sort(frees);
 
-  std::vector<size_t> ends{pool.blocks.back().begin + 1};
+  const auto until = [&](size_t end) {
+    return Run{{frees.begin(), std::ranges::lower_bound(frees, end)}, end};
+  };
+  std::vector<Run> runs{until(pool.blocks.back().begin + 1)};
   const auto peak = static_cast<size_t>(std::ranges::max_element(pool.live) - pool.live.begin());
   if (peak >= pool.blocks[pool.blocks.size() * 9 / 10].begin) {
-    ends.push_back(peak + 1);
+    runs.emplace_back(until(peak + 1)).shrunk_by = pool.blocks.back().begin + 1;
   }
   if (!report.refusals.empty()) {
-    ends.insert(ends.end(), {report.refusals.back().step, report.refusals.front().step});
-  }
-  std::vector<Run> runs;
-  for (const size_t end : ends) {
-    runs.push_back({{frees.begin(), std::ranges::lower_bound(frees, end)}, end});
+    runs.push_back(until(report.refusals.back().step));
+    runs.push_back(until(report.refusals.front().step));
   }
 
   // A program that has stopped freeing for most of its requests is timed by those instead.

@@ -29,13 +29,17 @@ class SourceBuilder {
     std::vector<uint32_t> frames;
     for (auto call = calls.rbegin(); call != calls.rend(); ++call) {
       const std::string file = call->line != 0 ? call->file : binary_and_offset(recorded);
-      frames.push_back(add({file, call->line, call->function},
+      frames.push_back(add({file, call->line, plain_name(call->function)},
                            owner_of(*call, calls.back().function, recorded.file)));
     }
     return frames;
   }
 
   uint32_t add_stack(uint32_t caller, uint32_t frame) {
+    // The way through Millpond differs between a hit and a miss, and says nothing of the program.
+    if (caller != 0 && owners_[frame] == Owner::kMillpond) {
+      return caller;
+    }
     // The innermost of the frames that are nearest to the user.
     const uint32_t outer = chosen_[caller];
     chosen_.push_back(caller == 0 || owners_[frame] <= owners_[outer] ? frame : outer);

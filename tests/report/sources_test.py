@@ -40,6 +40,15 @@ class Growth(SourcesCase):
             self.assertEqual(self.growing(serving(100, Random(seed))), [])
             self.assertEqual(self.growing(serving(100, Random(seed), 0.2)), ["buffers.py:3"])
 
+    def test_a_cache_that_has_filled(self):
+        trace, cache = Recording(), []
+        for _ in range(100):
+            trace.free(trace.allocate(MIB, "a.py:1"))
+            cache.append(trace.allocate(MIB, "a.py:2"))
+            if len(cache) > 70:
+                trace.free(cache.pop(35))
+        self.assertEqual(self.growing(trace), [])
+
     def test_loading_is_no_growth_once_it_ends(self):
         trace = Recording()
         for _ in range(300):
@@ -50,6 +59,11 @@ class Growth(SourcesCase):
         for _ in range(50):
             trace.free(trace.allocate(MIB, "run.py:1"))
         self.assertEqual(self.growing(trace), [])
+
+    def test_a_leak_that_is_freed_before_the_last_allocations(self):
+        trace = training(20, Random(1), "graph")
+        trace.allocate(4, "train.py:99")
+        self.assertEqual(self.growing(trace), ["model.py:7"])
 
     def test_a_program_that_only_allocates(self):
         trace = Recording()
