@@ -32,8 +32,8 @@ uint32_t StackRows::number_of(StackId stack, std::string& rows) {
     return number;
   }
   const std::vector<FrameId>& frames = StackTable::instance().stack(stack);
-  for (auto id = frames.rbegin(); id != frames.rend(); ++id) {
-    const uint32_t frame = number_of_frame(*id, rows);
+  for (size_t depth = frames.size(); depth-- > 0;) {
+    const uint32_t frame = number_of_frame(frames[depth], rows);
     const auto [entry, is_new] = stacks_.try_emplace(uint64_t{number} << 32 | frame,
                                                      static_cast<uint32_t>(stacks_.size() + 1));
     if (is_new) {

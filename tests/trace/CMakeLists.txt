@@ -1,5 +1,5 @@
 add_executable(trace_test stacks_test.cpp trace_test.cpp)
-target_link_libraries(trace_test PRIVATE millpond millpond_formats test_support GTest::gtest_main)
+target_link_libraries(trace_test PRIVATE millpond_formats millpond test_support GTest::gtest_main)
 add_test(NAME trace COMMAND trace_test)
 
 if(MILLPOND_HAS_CUDA)
