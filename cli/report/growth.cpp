@@ -65,10 +65,11 @@ class Holdings {
           grows_from(start, run, start == first)) {
         const size_t begin = start == first ? blocks_.front()->begin : run.ticks[start];
         const size_t before = level_before(begin).bytes;
+        const auto lows = floors<kQuarters>(start, run, &Level::bytes);
         const Level after = level_before(run.end);
-        return Growth{.begin = begin,
-                      .end = run.end,
+        return Growth{.end = run.end,
                       .gained_bytes = after.bytes - std::min(before, after.bytes),
+                      .sure_bytes = lows.back() - lows.front(),
                       .live_bytes = after.bytes,
                       .blocks = after.blocks};
       }
@@ -117,7 +118,9 @@ class Holdings {
     if (const auto counts = floors<kQuarters>(start, run, &Level::blocks); rises(counts)) {
       // A cache that has filled still takes in new blocks, but holds no more of them.
       const size_t usual_rise = (counts[3] - counts[0]) / 3;
-      if (usual_rise >= 3 && 3 * (level_before(run.end).blocks - counts[3]) <= usual_rise) {
+      const auto is_freed = [&](const Block* block) { return block->end < run.end; };
+      if (std::ranges::any_of(blocks_, is_freed) && usual_rise >= 3 &&
+          3 * (level_before(run.end).blocks - counts[3]) <= usual_rise) {
         return false;
       }
       const std::vector<size_t> kept = births(start, run, run.end);
@@ -214,23 +217,30 @@ std::optional<Growth> growth_of_line(std::span<const Block* const> blocks,
   for (const Block* block : blocks) {
     by_stack[block->stack].push_back(block);
   }
-  std::optional<Growth> fastest;
+  std::optional<Growth> sum;
+  size_t most = 0;
   for (const auto& [stack, some] : by_stack) {
-    const std::optional<Growth> growth = growth_of(some, runs);
-    if (growth && (!fastest || growth->gained_bytes > fastest->gained_bytes)) {
-      fastest = growth;
-      fastest->stack = stack;
+    if (const std::optional<Growth> growth = growth_of(some, runs)) {
+      sum = sum.value_or(Growth{});
+      sum->gained_bytes += growth->gained_bytes;
+      sum->live_bytes += growth->live_bytes;
+      sum->blocks += growth->blocks;
+      if (growth->gained_bytes >= most) {
+        most = growth->gained_bytes;
+        sum->stack = stack;
+        sum->end = growth->end;
+      }
     }
   }
+  // Where those stacks explain the line's growth, their figures leave out its other blocks.
   std::optional<Growth> whole = by_stack.size() > 1 ? growth_of(blocks, runs) : std::nullopt;
-  if (!whole) {
-    return fastest;
+  if (!whole || (sum && sum->gained_bytes >= whole->sure_bytes)) {
+    return sum;
   }
   const auto is_left = [&](const Block* block) {
     return block->begin < whole->end && block->end >= whole->end;
   };
-  whole->stack =
-      fastest ? fastest->stack : (*std::find_if(blocks.rbegin(), blocks.rend(), is_left))->stack;
+  whole->stack = sum ? sum->stack : (*std::find_if(blocks.rbegin(), blocks.rend(), is_left))->stack;
   return whole;
 }
 

@@ -69,13 +69,14 @@ struct Refusal {
   bool was_served = false;
 };
 
-/// A source line whose live bytes kept growing over the steps `[begin, end)`.
+/// A source line whose live bytes kept growing until the step `end`.
 struct Growth {
-  size_t begin = 0;
   size_t end = 0;
   /// The one of that line that shows it best.
   uint32_t stack = 0;
   size_t gained_bytes = 0;
+  /// The part of that which cannot be the temporaries of the last step.
+  size_t sure_bytes = 0;
   /// These two are at the end.
   size_t live_bytes = 0;
   size_t blocks = 0;

@@ -16,8 +16,24 @@ std::string binary_and_offset(const formats::Frame& frame) {
   return text.str();
 }
 
+// In a static link, only its path tells a function with no namespace in its name to be Millpond's.
+// Every native stack ends in the recorder, which gives that path away.
+std::string find_own_folder(const std::vector<std::vector<Call>>& calls) {
+  for (const std::vector<Call>& some : calls) {
+    for (const Call& call : some) {
+      const size_t at = call.file.rfind("src/trace/");
+      if (at != std::string::npos && call.function.starts_with("millpond::trace::")) {
+        return call.file.substr(0, at) + "src/";
+      }
+    }
+  }
+  return "";
+}
+
 class SourceBuilder {
  public:
+  explicit SourceBuilder(std::string own_folder) : own_folder_(std::move(own_folder)) {}
+
   /// The frames that `recorded` stands for, outermost first: several, if calls were inlined.
   std::vector<uint32_t> add_frames(const formats::Frame& recorded, std::vector<Call> calls) {
     if (!recorded.offset) {
@@ -29,8 +45,10 @@ class SourceBuilder {
     std::vector<uint32_t> frames;
     for (auto call = calls.rbegin(); call != calls.rend(); ++call) {
       const std::string file = call->line != 0 ? call->file : binary_and_offset(recorded);
-      frames.push_back(add({file, call->line, plain_name(call->function)},
-                           owner_of(*call, calls.back().function, recorded.file)));
+      const bool is_own = !own_folder_.empty() && file.starts_with(own_folder_);
+      frames.push_back(
+          add({file, call->line, plain_name(call->function)},
+              is_own ? Owner::kMillpond : owner_of(*call, calls.back().function, recorded.file)));
     }
     return frames;
   }
@@ -60,6 +78,7 @@ class SourceBuilder {
     return index;
   }
 
+  std::string own_folder_;
   Sources sources_;
   // For each frame.
   std::vector<Owner> owners_{Owner::kMillpond};
@@ -73,7 +92,7 @@ class SourceBuilder {
 
 Sources find_sources(formats::TraceDetails& details, std::vector<std::string>& warnings) {
   std::vector<std::vector<Call>> calls = look_up_calls(details.frames, warnings);
-  SourceBuilder builder;
+  SourceBuilder builder(find_own_folder(calls));
   std::vector<std::vector<uint32_t>> frames;
   for (size_t index = 0; index < calls.size(); ++index) {
     frames.push_back(builder.add_frames(details.frames[index], std::move(calls[index])));

@@ -10,11 +10,13 @@ find_package(Python3 3.10 QUIET COMPONENTS Interpreter)
 set(parts command sources)
 if(NOT MILLPOND_SANITIZE)  # A sanitizer sees nothing of the page's code.
   list(APPEND parts page)
+else()
+  set(only_in_sources Blame Native)  # The rest is slow there, and runs the same code.
 endif()
 foreach(part IN LISTS parts)
   if(Python3_FOUND)
     add_test(NAME report.${part}
-      COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${part}_test.py)
+      COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${part}_test.py ${only_in_${part}})
     set_tests_properties(report.${part} PROPERTIES SKIP_RETURN_CODE 77
       ENVIRONMENT "MILLPOND=$<TARGET_FILE:millpond_cli>;LEAKY_SERVER=$<TARGET_FILE:leaky_server>")
   else()

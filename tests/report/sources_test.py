@@ -40,6 +40,16 @@ class Growth(SourcesCase):
             self.assertEqual(self.growing(serving(100, Random(seed))), [])
             self.assertEqual(self.growing(serving(100, Random(seed), 0.2)), ["buffers.py:3"])
 
+    def test_a_helpers_gain_leaves_out_its_temporaries(self):
+        trace = Recording()
+        for _ in range(50):
+            temporary = trace.allocate(MIB, "a.py:1", "helper.py:1")
+            trace.allocate(100, "a.py:2", "helper.py:1")
+            trace.free(temporary)
+        self.assertIn(
+            b"by 4.88 KiB, at helper.py:1 in f, from a.py:2", self.report(trace.text()).stdout
+        )
+
     def test_a_cache_that_has_filled(self):
         trace, cache = Recording(), []
         for _ in range(100):
