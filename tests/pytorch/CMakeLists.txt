@@ -29,6 +29,16 @@ if(NOT MILLPOND_SANITIZE)
   target_link_libraries(pytorch_kernel PRIVATE pytorch_allocator)
 endif()
 
+set(MILLPOND_NEWEST_TORCH_DIR "" CACHE PATH "A second PyTorch, which the allocator must compile against")
+if(MILLPOND_NEWEST_TORCH_DIR)
+  file(GLOB_RECURSE all_sources CONFIGURE_DEPENDS ${allocator}/*.cpp)
+  add_test_objects(pytorch_newest ${all_sources})
+  set_target_properties(pytorch_newest PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  target_include_directories(pytorch_newest PRIVATE ${allocator})
+  target_include_directories(pytorch_newest SYSTEM PRIVATE ${MILLPOND_NEWEST_TORCH_DIR}/include)
+  target_link_libraries(pytorch_newest PRIVATE CUDA::cudart)
+endif()
+
 add_test_objects(pytorch_cases
   allocator_test.cpp capture_test.cpp copies_test.cpp created_context_test.cpp
   external_streams_test.cpp fixture.cpp history_test.cpp pinned_test.cpp pool_threads_test.cpp
