@@ -27,7 +27,7 @@ Result<Buffers::Handle> Buffers::open(size_t capacity, bool tagged) noexcept {
 }
 
 // `grow` runs under the mutex, once the limit has room.
-Error Buffers::grow_by(size_t bytes, const std::function<Error()>& grow) {
+Error Buffers::grow_by(const Handle& handle, size_t bytes, const std::function<Error()>& grow) {
   const auto attempt = [&]() -> Result<bool> {
     const Error error = mutex_.run([&](DeviceLock&) DEVICE_LOCKED {
       return bytes <= budget_.room() ? grow() : Error::MemoryAllocationFailed;
@@ -35,7 +35,11 @@ Error Buffers::grow_by(size_t bytes, const std::function<Error()>& grow) {
     MILLPOND_TRY(error == Error::MemoryAllocationFailed ? Error::Ok : error);
     return error == Error::Ok;
   };
-  return ladder_.climb({bytes}, std::ref(attempt));
+  const Error error = ladder_.climb({bytes}, std::ref(attempt));
+  if (error != Error::Ok) {
+    tracer_.record_failure(error, bytes, nullptr, handle.tag);
+  }
+  return error;
 }
 
 Result<size_t> Buffers::resize_without_growth(const Handle& handle, size_t size, DeviceLock& lock) {
@@ -68,7 +72,7 @@ Error Buffers::resize(const Handle& handle, size_t size) noexcept {
                ? Error::MemoryAllocationFailed
                : heap.regions().grow(*handle.region, size);
   };
-  MILLPOND_TRY(*missing != 0 ? grow_by(*missing, std::ref(grow)) : Error::Ok);
+  MILLPOND_TRY(*missing != 0 ? grow_by(handle, *missing, std::ref(grow)) : Error::Ok);
   record(handle, size);
   return Error::Ok;
 }
@@ -77,7 +81,7 @@ Error Buffers::share(const Handle& handle, size_t size, int& descriptor, bool wr
   const auto map = [&]() DEVICE_LOCKED {
     return handle.heap->regions().share(*handle.region, size, descriptor, writable);
   };
-  MILLPOND_TRY(grow_by(handle.region->range.size(), std::ref(map)));
+  MILLPOND_TRY(grow_by(handle, handle.region->range.size(), std::ref(map)));
   record(handle, size);
   return Error::Ok;
 }

@@ -37,7 +37,8 @@ class Buffers {
   /// The bytes that are missing; if none are, it has set the size.
   Result<size_t> resize_without_growth(const Handle& handle, size_t size,
                                        DeviceLock& lock) DEVICE_LOCKED;
-  Error grow_by(size_t bytes, const std::function<Error()>& grow) DEVICE_UNLOCKED;
+  Error grow_by(const Handle& handle, size_t bytes,
+                const std::function<Error()>& grow) DEVICE_UNLOCKED;
   void record(const Handle& handle, size_t size) const;
 
   DeviceMutex& mutex_;
