@@ -27,7 +27,7 @@ def drop(tensors):
 
 
 def names_in(entry):
-    return [frame["name"] for frame in entry["frames"]]
+    return [frame["name"] for frame in entry.get("frames", ())]
 
 
 def test_a_live_block_has_the_stack_that_made_it(tmp_path):

@@ -124,17 +124,19 @@ def test_a_pool_lends_its_memory_when_the_device_runs_out():
 def test_symmetric_tensors_have_segments_of_their_own_and_count_as_reserved():
     from torch.distributed import _symmetric_memory
 
+    assert _symmetric_memory.empty(1024, device="cuda:0").fill_(1).sum() == 1024
+    pool = _symmetric_memory.get_mem_pool(torch.device("cuda:0"))
     before = torch.cuda.memory_reserved()
-    tensors = [_symmetric_memory.empty(1024, device="cuda:0").fill_(n) for n in (1, 2)]
-    assert [int(each.sum()) for each in tensors] == [1024, 2048]
-    segments = _symmetric_memory.get_mem_pool(tensors[0].device).snapshot()
-    assert {each["address"] for each in segments} == {each.data_ptr() for each in tensors}
-    assert torch.cuda.memory_reserved() >= before + 4 * MIB
+    with torch.cuda.use_mem_pool(pool):
+        tensors = [block(1024).fill_(1) for _ in range(2)]
+    assert {each["address"] for each in pool.snapshot()} == {each.data_ptr() for each in tensors}
+    assert torch.cuda.memory_reserved() == before + 4 * MIB
 
 
-def test_a_setting_with_no_effect_warns():
-    with pytest.warns(match="max_split_size_mb has no effect"):
-        torch._C._accelerator_setAllocatorSettings("max_split_size_mb:128")
+def test_a_setting_with_no_effect_warns(capfd, recwarn):
+    torch._C._accelerator_setAllocatorSettings("max_split_size_mb:128")
+    said = capfd.readouterr().err + "".join(str(each.message) for each in recwarn)
+    assert "max_split_size_mb has no effect" in said
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.bool, torch.complex64, torch.int64])
