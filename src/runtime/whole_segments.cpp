@@ -15,7 +15,7 @@ void* WholeSegments::reuse(size_t size, const detail::ArenaStream& stream) {
   {
     const Locked locked(mutex_);
     const auto found = free_.lower_bound({owner, size});
-    if (found == free_.end() || found->first.first != owner) {
+    if (found == free_.end() || found->first.owner != owner) {
       return nullptr;
     }
     start = found->second;
@@ -37,7 +37,7 @@ Result<void*> WholeSegments::allocate(size_t size, const detail::ArenaStream& st
   }
   // The entries are made first, so that nothing can fail once the memory is had.
   const size_t whole = round_up(size, unit_);
-  Segments holder{{{owner_of(size, stream), whole}, nullptr}};
+  Segments holder{{{owner_of(size, stream), whole, count_++}, nullptr}};
   decltype(live_) live_holder;
   live_holder[nullptr] = holder.extract(holder.begin());
   auto entry = live_holder.extract(live_holder.begin());
@@ -84,8 +84,8 @@ Error WholeSegments::trim() {
       going.empty() ? Error::Ok : catch_host_exhaustion([&] { return wait_for_device(); });
   while (error == Error::Ok && !going.empty()) {
     const auto& [key, start] = *going.begin();
-    if (source_.deallocate(start, key.second)) {
-      bytes_ -= key.second;
+    if (source_.deallocate(start, key.size)) {
+      bytes_ -= key.size;
       going.erase(going.begin());
     } else {
       error = fail(Error::Internal, "the memory pool's own allocator failed to free a segment");
@@ -101,8 +101,8 @@ size_t WholeSegments::bytes() const { return bytes_; }
 std::vector<detail::ArenaSegment> WholeSegments::describe(
     Span<const detail::ArenaBlock> blocks) const {
   std::map<void*, detail::ArenaSegment> by_start;
-  const auto add = [&](const Segments::key_type& key, void* start) {
-    by_start[start] = {start, key.second, std::get<0>(key.first), std::get<4>(key.first)};
+  const auto add = [&](const Key& key, void* start) {
+    by_start[start] = {start, key.size, std::get<0>(key.owner), std::get<4>(key.owner)};
   };
   {
     const Locked locked(mutex_);

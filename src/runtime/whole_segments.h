@@ -33,8 +33,16 @@ class WholeSegments {
  private:
   /// Who may reuse a segment: a stream, under a tag, for small blocks or for large.
   using Owner = std::tuple<CUstream_st*, uint64_t, bool, size_t, bool>;
-  /// An owner and a size, to a start.
-  using Segments = std::multimap<std::pair<Owner, size_t>, void*>;
+  struct Key {
+    Owner owner;
+    size_t size = 0;
+    /// The oldest that fits is reused, so that ranks choose alike though they free in other orders.
+    uint64_t number = 0;
+
+    friend auto operator<=>(const Key&, const Key&) = default;
+  };
+  /// To their starts.
+  using Segments = std::map<Key, void*>;
 
   static Owner owner_of(size_t size, const detail::ArenaStream& stream);
   Error wait_for_device();
@@ -47,6 +55,7 @@ class WholeSegments {
   /// Each keeps its entry of `free_`, so that a free cannot fail.
   std::map<void*, Segments::node_type> live_ MILLPOND_GUARDED_BY(mutex_);
   std::atomic<size_t> bytes_{0};
+  std::atomic<uint64_t> count_{0};
 };
 
 }  // namespace millpond::runtime

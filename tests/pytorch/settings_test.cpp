@@ -39,6 +39,23 @@ TEST_F(PyTorch, APoolThatDoesNotSplitGivesEachTensorAWholeSegment) {
   }
 }
 
+// Symmetric memory needs each rank to choose the same segment, and ranks collect garbage apart.
+TEST_F(PyTorch, APoolThatDoesNotSplitReusesSegmentsWhateverTheOrderOfTheirFrees) {
+  caching::createOrIncrefPool(0, kPool, std::make_shared<SourceAllocator>());
+  caching::setNoSplit(0, kPool);
+  const void* oldest = nullptr;
+  for (const size_t freed_first : {0U, 1U, 0U}) {
+    const PoolScope scope;
+    std::array tensors{Tensor(first_, 4 * kMiB), Tensor(first_, 4 * kMiB)};
+    oldest = oldest != nullptr ? oldest : tensors[0].data.get();
+    EXPECT_EQ(tensors[0].data.get(), oldest);
+    tensors.at(freed_first).data.clear();
+    tensors.at(1 - freed_first).data.clear();
+  }
+  caching::releasePool(0, kPool);
+  caching::emptyCache();
+}
+
 TEST_F(PyTorch, OnlyAPoolThatSaysSoLendsItsMemoryWhenTheDeviceRunsOut) {
   for (const auto& source : {std::make_shared<SourceAllocator>(), {}}) {
     caching::setMemoryFraction(1.0 / 256, 0);
