@@ -1,5 +1,7 @@
 // The settings of the allocator and of a `MemPool`, and the counters that show them.
 
+#include "settings.h"
+
 #include <c10/core/AllocatorConfig.h>
 
 #include "fixture.h"
@@ -108,6 +110,18 @@ TEST_F(PyTorch, WithCachingOffATensorIsTheDriversAndMayOutliveTheSetting) {
   caching::enable(true);
   plain.reset();
   EXPECT_EQ(fake_cuda::call_count("cuMemFree"), frees + 1);
+}
+
+TEST_F(PyTorch, TheFractionInTheSettingsOnlyLowersThePoolsLimit) {
+  const size_t half = device_info(device())->total_bytes / 2;
+  c10::CachingAllocator::setAllocatorSettings("per_process_memory_fraction:0.5");
+  for (const size_t limit : {half / 2, kNoLimit}) {
+    EXPECT_OK(set_memory_limit(device(), limit));
+    torch::apply_settings(0);
+    EXPECT_EQ(stats().limit_bytes, std::min(limit, half));
+  }
+  c10::CachingAllocator::setAllocatorSettings("per_process_memory_fraction:1");
+  caching::setMemoryFraction(1, 0);
 }
 
 TEST_F(PyTorch, ASettingWithNoEffectWarnsOnce) {

@@ -31,6 +31,11 @@ void warn_of_idle_settings(const std::string& settings) {
   }
 }
 
+size_t share_of(c10::DeviceIndex device, double fraction) {
+  const auto total = static_cast<double>(checked(device_info(cuda_device(device))).total_bytes);
+  return static_cast<size_t>(fraction * total);
+}
+
 }  // namespace
 
 void watch_settings() {
@@ -44,16 +49,18 @@ void watch_settings() {
   };
 }
 
+// The pool's own limit, such as that of `run --limit`, stays if it is lower.
 void apply_settings(c10::DeviceIndex device) {
-  if (const double fraction = CUDAAllocatorConfig::per_process_memory_fraction(); fraction < 1) {
+  const double fraction = CUDAAllocatorConfig::per_process_memory_fraction();
+  if (fraction < 1 &&
+      share_of(device, fraction) <= checked(pool_stats(cuda_device(device))).limit_bytes) {
     set_limit(device, fraction);
   }
 }
 
 void set_limit(c10::DeviceIndex device, double fraction) {
-  const auto total = static_cast<double>(checked(device_info(cuda_device(device))).total_bytes);
-  check(detail::limit_with_foreign_memory(
-      device, fraction == 1 ? kNoLimit : static_cast<size_t>(fraction * total)));
+  check(detail::limit_with_foreign_memory(device,
+                                          fraction == 1 ? kNoLimit : share_of(device, fraction)));
 }
 
 }  // namespace millpond::torch
