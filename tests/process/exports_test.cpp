@@ -1,5 +1,6 @@
 // Blocks of the pool that another program maps.
 
+#include <millpond/detail/framework_calls.h>
 #include <millpond/detail/sharing_calls.h>
 #include <sys/stat.h>
 
@@ -232,6 +233,26 @@ TEST_F(Exports, AnImporterOutlivesItsExporter) {
     return !again.ok();
   }));
   EXPECT_TRUE(mentions(last_error_message(), "it has ended"));
+}
+
+TEST_F(Exports, WhatADeadExporterLeftDuringACaptureGoesAtTheNextImport) {
+  const SharingHandle handle = ask({Order::kExport, {}, kPage, 9}).handle;
+  void* open = must_have(detail::open_block(handle, 0));
+  detail::announce_capture(true);
+  detail::close_block(open);
+  kill_partner();
+  size_t size = 0;
+  EXPECT_TRUE(eventually([&] {
+    const SharingHandle next = ask({Order::kExport, {}, size += kPage / 8, 9}).handle;
+    detail::announce_capture(false);
+    detail::close_block(must_have(detail::open_block(next, 0)));
+    // In a capture, so that this close cannot be what unmaps it.
+    detail::announce_capture(true);
+    const Result<void*> again = detail::open_block(handle, 0);
+    detail::close_block(*again);
+    return !again.ok();
+  }));
+  detail::announce_capture(false);
 }
 
 TEST_F(Exports, AHandleThatIsStaleOrDamagedIsAnError) {

@@ -2,6 +2,8 @@
 
 #include <millpond/detail/sharing_calls.h>
 
+#include <future>
+
 #include "fake_cuda/fake_cuda.h"
 #include "support/child_process.h"
 #include "support/serving.h"
@@ -40,6 +42,42 @@ TEST(ImportFaults, MappedPagesAreOpenedAgainWithNoDriverCallOfTheirOwn) {
   };
   const uint64_t mappings = open_and_close(blocks[0]);
   EXPECT_EQ(open_and_close(blocks[1]), mappings);
+}
+
+void* open_own(const void* data, size_t size) {
+  const detail::SharedBlock shared = must_have(detail::share_block(const_cast<void*>(data), size));
+  return must_have(detail::open_block(shared.handle, 0));
+}
+
+TEST(ImportFaults, ACloseDoesNotWaitForWorkThatCameAfterIt) {
+  const std::array blocks{Block(500), Block(500)};
+  const OwnedStream earlier;
+  const OwnedStream later;
+  std::optional<Stall> before(std::in_place, earlier);
+  auto closing = std::async(std::launch::async, detail::close_block, open_own(blocks[0].data(), 1));
+  while (fake_cuda::blocked_threads() == 0) {
+    std::this_thread::yield();
+  }
+  void* neighbour = open_own(blocks[1].data(), 1);
+  {
+    const Stall after(later);
+    before.reset();
+    EXPECT_EQ(closing.wait_for(std::chrono::seconds(2)), std::future_status::ready);
+  }
+  detail::close_block(neighbour);
+}
+
+TEST(ImportFaults, TheCloseOfALargeBlockWaitsThoughItsPagesHaveOtherUsers) {
+  const Block whole(4 * kMiB);
+  const OwnedStream stream;
+  void* first = open_own(whole.data(), 3 * kMiB);
+  void* second = open_own(whole.data() + kMiB, 3 * kMiB);
+  ASSERT_EQ(static_cast<char*>(first) + kMiB, second);
+  EXPECT_EQ(fake_cuda::launch(Stream(stream).handle(), {{first, kMiB}}, {}), CUDA_SUCCESS);
+  detail::close_block(first);
+  fake_cuda::host_write({whole.data(), kMiB});
+  EXPECT_EQ(backend().take_faults(), "");
+  detail::close_block(second);
 }
 
 TEST(ImportFaults, PlainSegmentsGetTheDriversHandleOrItsFailure) {

@@ -6,6 +6,8 @@ namespace {
 // They cost only addresses and the driver's tables, as the memory is the exporter's.
 constexpr size_t kMostMappings = 4096;
 constexpr size_t kMostMappedBytes = size_t{1} << 40;
+/// CUDA would have mapped a larger one by itself, whatever its neighbours.
+constexpr size_t kLargestSmallBlock = kMiB;
 
 }  // namespace
 
@@ -41,6 +43,7 @@ Result<Address> Mappings::use(const Mapping::Key& key, const Handle& handle) {
 Mapping& Mappings::begin(const Mapping::Key& key) {
   Dropped dropped;
   const Locked locked(mutex_);
+  drop_orphans(dropped);
   drop_oldest_if_many(dropped);
   return *entries_.emplace(key, Entry{std::make_shared<Mapping>(key)}).first->second.mapping;
 }
@@ -58,29 +61,37 @@ void Mappings::abandon(Mapping& mapping) {
   dropped = entries_.extract(mapping.key);
 }
 
-// The caller counts as a user, which keeps the entry meanwhile.
+// Only once, as other threads may never stop using the mapping. Each waits for its own uses.
 void Mappings::wait_for_kernels(Entry& entry) {
   CudaDevice& device = entry.mapping->device();
+  const uint64_t use = entry.last_use;
   bool has_waited = false;
-  for (uint64_t seen = 0; std::exchange(seen, entry.last_use) != entry.last_use;) {
+  ++entry.waiters;
+  {
     const Unlocked unlocked(mutex_);
     has_waited = wait_for_device(device) == Error::Ok;
   }
-  entry.owes_a_wait = !has_waited;
+  --entry.waiters;
+  entry.last_finished_use = std::max(entry.last_finished_use, has_waited ? use : 0);
 }
 
 Mappings::Entries::iterator Mappings::drop_if_idle(Entries::iterator entry, Dropped& dropped) {
   Entry& own = entry->second;
-  if (own.is_whole && own.users == 0 && own.owes_a_wait) {
-    ++own.users;
+  if (own.is_unused() && !own.is_idle()) {
     wait_for_kernels(own);
-    --own.users;
   }
-  if (!own.is_whole || own.users != 0 || own.owes_a_wait) {
+  if (!own.is_idle()) {
     return std::next(entry);
   }
   dropped.push_back(own.mapping);
   return entries_.erase(entry);
+}
+
+// A capture kept them when their exporter ended, and no recall will come.
+void Mappings::drop_orphans(Dropped& dropped) {
+  for (auto entry = entries_.begin(); entry != entries_.end();) {
+    entry = entry->second.has_lost_its_exporter ? drop_if_idle(entry, dropped) : std::next(entry);
+  }
 }
 
 void Mappings::drop_oldest_if_many(Dropped& dropped) {
@@ -89,7 +100,7 @@ void Mappings::drop_oldest_if_many(Dropped& dropped) {
     size_t bytes = 0;
     auto oldest = entries_.end();
     for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
-      if (const Entry& own = entry->second; own.is_whole && own.users == 0 && !own.owes_a_wait) {
+      if (const Entry& own = entry->second; own.is_idle()) {
         oldest = count++ == 0 || own.last_use < oldest->second.last_use ? entry : oldest;
         bytes += own.mapping->addresses.size();
       }
@@ -110,16 +121,17 @@ bool Mappings::close(Address start) {
     return false;
   }
   const Entries::iterator entry = block->second.entry;
+  const bool ends_large_block = block->second.users == 1 && block->second.size > kLargestSmallBlock;
   if (--block->second.users == 0) {
     blocks_.erase(block);
   }
   Entry& own = entry->second;
   own.last_use = ++clock_;
   // As with CUDA's own close, after which the exporter may reuse the memory.
-  if (own.users == 1) {
+  if (--own.users == 0 || ends_large_block) {
     wait_for_kernels(own);
   }
-  if (--own.users == 0 && own.has_lost_its_exporter && !own.owes_a_wait) {
+  if (own.has_lost_its_exporter && own.is_idle()) {
     drop_if_idle(entry, dropped);
   }
   return true;

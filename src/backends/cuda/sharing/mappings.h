@@ -40,8 +40,8 @@ class Mappings {
   Result<Address> publish(Mapping& mapping, const Handle& handle);
   void abandon(Mapping& mapping);
 
-  /// Takes a user off the block that starts there. The last user of a mapping waits for the device.
-  /// False if no such block is open.
+  /// Takes a user off the block that starts there. The last user of a mapping, or of a large block,
+  /// waits for the device. False if no such block is open.
   bool close(Address start);
   /// Closes all on the device.
   void close_all(const CudaDevice& device);
@@ -60,11 +60,17 @@ class Mappings {
   struct Entry {
     std::shared_ptr<Mapping> mapping;
     size_t users = 0;
+    /// Threads that are waiting for the device on its behalf.
+    size_t waiters = 0;
     bool is_whole = false;
-    /// A user could not wait for the device, so kernels may still be at it.
-    bool owes_a_wait = false;
     bool has_lost_its_exporter = false;
     uint64_t last_use = 0;
+    /// The latest use that a wait for the device has covered.
+    uint64_t last_finished_use = 0;
+
+    [[nodiscard]] bool is_unused() const { return is_whole && users == 0 && waiters == 0; }
+    /// No kernel can be at it either.
+    [[nodiscard]] bool is_idle() const { return is_unused() && last_finished_use == last_use; }
   };
   using Entries = std::map<Mapping::Key, Entry>;
   struct OpenBlock {
@@ -80,6 +86,7 @@ class Mappings {
   /// Gives the next entry.
   Entries::iterator drop_if_idle(Entries::iterator entry, Dropped& dropped)
       MILLPOND_REQUIRES(mutex_);
+  void drop_orphans(Dropped& dropped) MILLPOND_REQUIRES(mutex_);
   void drop_oldest_if_many(Dropped& dropped) MILLPOND_REQUIRES(mutex_);
 
   Mutex mutex_{LockRank::kLastMutex};
