@@ -104,8 +104,9 @@ bool fill_in(const std::string& binary, CallsByOffset& wanted) {
   for (const auto& [offset, calls] : wanted) {
     offsets << "0x" << std::hex << offset << '\n';
   }
-  std::optional<std::string> printed = run_tool("addr2line", binary, offsets.str());
-  printed = printed ? printed : run_tool("llvm-addr2line", binary, offsets.str());
+  // That of binutils 2.40 can name the unit's own file in place of the first that it includes.
+  std::optional<std::string> printed = run_tool("llvm-addr2line", binary, offsets.str());
+  printed = printed ? printed : run_tool("addr2line", binary, offsets.str());
   std::istringstream lines(printed.value_or(""));
   auto current = wanted.end();
   for (std::string line, place; std::getline(lines, line);) {

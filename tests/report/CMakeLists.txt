@@ -5,6 +5,7 @@ endif()
 add_executable(leaky_server leaky_server.cpp)
 target_link_libraries(leaky_server PRIVATE millpond)
 target_compile_options(leaky_server PRIVATE -g)
+set_target_properties(leaky_server PROPERTIES UNITY_BUILD OFF)
 
 find_package(Python3 3.10 QUIET COMPONENTS Interpreter)
 set(parts command sources)
