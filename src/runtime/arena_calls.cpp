@@ -132,6 +132,10 @@ Error deallocate_in(PrivateArena& arena, const ArenaStream& stream, void* ptr,
   const Error error = arena.whole
                           ? arena.whole->deallocate(ptr)
                           : arena.memory->deallocate(arena.to_pools(ptr), nbytes, name_of(stream));
+  // Ranks that registered their segments together must choose alike, and collect garbage apart.
+  if (arena.source.allocate) {
+    arena.memory->forget_order(nbytes, name_of(stream));
+  }
   report(error);
   return error;
 }

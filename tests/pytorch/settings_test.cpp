@@ -58,6 +58,32 @@ TEST_F(PyTorch, APoolThatDoesNotSplitReusesSegmentsWhateverTheOrderOfTheirFrees)
   caching::emptyCache();
 }
 
+TEST_F(PyTorch, SoDoesAPoolThatSplitsTheSegmentsOfItsOwnAllocator) {
+  caching::createOrIncrefPool(0, kPool, std::make_shared<SourceAllocator>());
+  for (const size_t size : {kMiB / 2, 4 * kMiB, 30 * kMiB}) {
+    std::set<const void*> chosen;
+    std::array<size_t, 3> order{0, 2, 4};
+    const PoolScope scope;
+    std::vector<Tensor> tensors;
+    tensors.reserve(6);
+    for (int count = 0; count < 6; ++count) {
+      tensors.emplace_back(first_, size);
+    }
+    do {
+      for (const size_t index : order) {
+        tensors[index].data.clear();
+      }
+      for (const size_t index : {0U, 2U, 4U}) {
+        tensors[index] = Tensor(first_, size);
+      }
+      chosen.insert(tensors[0].data.get());
+    } while (std::ranges::next_permutation(order).found);
+    EXPECT_EQ(chosen.size(), 1U) << size;
+  }
+  caching::releasePool(0, kPool);
+  caching::emptyCache();
+}
+
 TEST_F(PyTorch, OnlyAPoolThatSaysSoLendsItsMemoryWhenTheDeviceRunsOut) {
   for (const auto& source : {std::make_shared<SourceAllocator>(), {}}) {
     caching::setMemoryFraction(1.0 / 256, 0);

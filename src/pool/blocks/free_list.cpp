@@ -67,6 +67,26 @@ void FreeList::forget_top() {
   }
 }
 
+void FreeList::sort_by_address() {
+  for (unsigned bin = next_bin(0); bin != kBins; bin = next_bin(bin + 1)) {
+    // An insertion sort, as a bin is in order but for its first few.
+    for (Index index = nodes_[heads_[bin]].next, next = kNone; index != kNone; index = next) {
+      next = nodes_[index].next;
+      Index below = nodes_[index].previous;
+      while (below != kNone && nodes_[below].start > nodes_[index].start) {
+        below = nodes_[below].previous;
+      }
+      if (below != nodes_[index].previous) {
+        unlink(index);
+        Index& place = below == kNone ? heads_[bin] : nodes_[below].next;
+        nodes_[index].previous = below;
+        nodes_[index].next = std::exchange(place, index);
+        nodes_[nodes_[index].next].previous = index;
+      }
+    }
+  }
+}
+
 void FreeList::add_spares(size_t count) {
   const size_t first = nodes_.size();
   nodes_.resize(first + std::max({count, first / 2, size_t{16}}));

@@ -121,6 +121,8 @@ class FreeList {
 
   /// The top is wherever the next insertions reach.
   void forget_top();
+  /// Makes later choices independent of the order in which blocks were inserted.
+  void sort_by_address();
 
   Error validate() const;
 

@@ -93,6 +93,13 @@ Error PrivateArena::deallocate(void* block, size_t size, Arena::StreamName strea
   });
 }
 
+void PrivateArena::forget_order(size_t size, Arena::StreamName stream) noexcept {
+  if (const Shortcut way = shortcut(0, for_size(stream, size)); way.cache != nullptr) {
+    const Locked guard(*way.cache);
+    way.cache->sort_by_address();
+  }
+}
+
 Error PrivateArena::release() noexcept {
   return mutex_.run([&](DeviceLock&) DEVICE_LOCKED {
     const std::map<Heap*, std::shared_ptr<Arena>> arenas = std::exchange(arenas_, {});

@@ -27,6 +27,10 @@ class PrivateArena {
   void* reuse(size_t size, size_t alignment, Arena::StreamName stream) noexcept DEVICE_UNLOCKED;
   Error deallocate(void* block, size_t size, Arena::StreamName stream) noexcept DEVICE_UNLOCKED;
 
+  /// For a pool with one heap. The next choice of a block for this size does not depend on the
+  /// order of the frees so far.
+  void forget_order(size_t size, Arena::StreamName stream) noexcept DEVICE_UNLOCKED;
+
   /// Releases its arenas. A later allocation opens new ones.
   Error release() noexcept DEVICE_UNLOCKED;
 

@@ -147,6 +147,7 @@ class MILLPOND_CAPABILITY alignas(64) StreamCache {
   void put_slot(Slab& slab, uint64_t slot, Epoch epoch) CACHE_LOCKED;
   void cut(FreeList::Index index, Range part) CACHE_LOCKED { blocks_.cut(index, part); }
   void forget_top() CACHE_LOCKED { blocks_.forget_top(); }
+  void sort_by_address() CACHE_LOCKED { blocks_.sort_by_address(); }
   Spill& spill() CACHE_LOCKED { return spill_; }
 
   /// Others have taken the memory around its live blocks, so those will leave only scraps. Once all
