@@ -1,3 +1,4 @@
+#include <millpond/detail/pinned_calls.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -65,6 +66,23 @@ TEST(Fork, BeforeFirstUseTheChildCanAllocate) {
     expect_fork_passes(allocate_and_use);
   }
 }
+
+#if MILLPOND_HAS_CUDA
+// Linux would copy private pinned pages, for each of a loader's workers.
+TEST(Fork, TheChildSharesPinnedMemoryOnlyOnceAFrameworkAsks) {
+  if (!continues_in_child()) {
+    return;
+  }
+  static char* data = nullptr;
+  for (const bool is_asked : {false, true}) {
+    data = static_cast<char*>(*allocator().allocate_host(8 * kMiB));
+    *data = 1;
+    expect_fork_passes([] { EXPECT_EQ(std::exchange(*data, 2), 1); });
+    EXPECT_EQ(*data, is_asked && !device().is_cpu() ? 2 : 1);
+    detail::share_pinned_with_children();
+  }
+}
+#endif
 
 TEST(Fork, AfterUseTheChildHasTheCpuButNoCuda) {
   if (!continues_in_child()) {

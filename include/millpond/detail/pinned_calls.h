@@ -12,6 +12,10 @@ namespace millpond::detail {
 /// Not if the user has left pinned memory to the driver. Makes no driver call.
 MILLPOND_API Result<bool> wants_pinned_memory() noexcept;
 
+/// A forked child shares what the pool pins from now on, as it would `cudaHostAlloc`'s memory, and
+/// gets no copy. Makes no driver call.
+MILLPOND_API void share_pinned_with_children() noexcept;
+
 /// The first call starts the CUDA device `index`. It blocks while it pins or unpins memory.
 MILLPOND_API Result<void*> allocate_pinned_block(size_t nbytes, size_t alignment,
                                                  int index) noexcept;

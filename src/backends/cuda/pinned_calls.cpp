@@ -3,6 +3,7 @@
 #include "backend/started_pools.h"
 #include "backends/cuda/hooks/settings.h"
 #include "backends/cuda/memory/pinned.h"
+#include "backends/cuda/memory/pinned_pages.h"
 
 namespace millpond::detail {
 namespace {
@@ -17,6 +18,10 @@ Result<bool> wants_pinned_memory() noexcept {
   const Result<const cuda::hooks::Settings*> settings = cuda::hooks::settings();
   MILLPOND_TRY(settings.error());
   return !(*settings)->passes(cuda::hooks::Kind::kPinned);
+}
+
+void share_pinned_with_children() noexcept {
+  cuda::pool_in_child = cuda::PinnedPages::InChild::kSameMemory;
 }
 
 Result<void*> allocate_pinned_block(size_t nbytes, size_t alignment, int index) noexcept {

@@ -5,13 +5,18 @@
 #include "backends/cuda/scopes.h"
 
 namespace millpond::cuda {
+namespace {
+
+constinit const std::atomic<PinnedPages::InChild> staging_in_child{PinnedPages::InChild::kZeros};
+
+}  // namespace
 
 Result<Address> DeviceTransfers::allocate_pinned(size_t size) {
-  return PinnedPages(context_).allocate_segment(size);
+  return PinnedPages(context_, staging_in_child).allocate_segment(size);
 }
 
 Error DeviceTransfers::free_pinned(Range memory) {
-  return PinnedPages(context_).free_segment(memory);
+  return PinnedPages(context_, staging_in_child).free_segment(memory);
 }
 
 Result<uint64_t> DeviceTransfers::stream_id(CUstream stream) {

@@ -116,7 +116,10 @@ class HostFences final : public backend::StreamlessFences {
 
 struct PinnedMemory {
   PinnedMemory(const pool::Options& options, CUcontext primary)
-      : context(primary), pages(primary), fences(primary), pool(options, pages, nullptr, fences) {}
+      : context(primary),
+        pages(primary, pool_in_child),
+        fences(primary),
+        pool(options, pages, nullptr, fences) {}
 
   CUcontext context;
   PinnedPages pages;

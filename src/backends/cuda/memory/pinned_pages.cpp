@@ -8,22 +8,32 @@
 namespace millpond::cuda {
 namespace {
 
+/// MADV_COLLAPSE, of Linux 6.1. Most systems give shared memory huge pages in no other way.
+constexpr int kCollapse = 25;
+
 /// Most of the cost of pinning is the kernel zeroing pages, which the driver does on one thread.
 class Touch final : public copy::Job {
  public:
-  Touch(Address start, size_t size) : Job(size, kGranule, 4 * kMiB), start_(start) {}
+  Touch(Address start, size_t size, bool is_shared)
+      : Job(size, kGranule, 4 * kMiB), start_(start), is_shared_(is_shared) {}
 
  private:
   void do_piece(size_t offset, size_t size) noexcept override {
     for (size_t at = offset; at < offset + size; at += 4 * kKiB) {
       *static_cast<volatile char*>(to_pointer(start_ + at)) = 0;
+      if (is_shared_ && at % kGranule == 0 && at + kGranule <= offset + size) {
+        madvise(to_pointer(start_ + at), kGranule, kCollapse);
+      }
     }
   }
 
   Address start_;
+  bool is_shared_;
 };
 
 }  // namespace
+
+constinit std::atomic<PinnedPages::InChild> pool_in_child{PinnedPages::InChild::kCopy};
 
 Result<Address> PinnedPages::allocate_segment(size_t size) {
   if (size > free_bytes()) {
@@ -32,12 +42,24 @@ Result<Address> PinnedPages::allocate_segment(size_t size) {
   }
   const Result<Address> start = HostPages::allocate_segment(size);
   MILLPOND_TRY(start.error());
-  madvise(to_pointer(*start), size, MADV_HUGEPAGE);
-  Touch(*start, size).run();
-  const Error error = call_safely(context_, "cuMemHostRegister", [&](const Driver& cu) {
-    return cu.mem_host_register(to_pointer(*start), size,
-                                CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
-  });
+  void* data = to_pointer(*start);
+  const InChild in_child = in_child_;
+  const bool is_shared = in_child == InChild::kSameMemory;
+  Error error = Error::Ok;
+  if (in_child == InChild::kZeros) {
+    madvise(data, size, MADV_WIPEONFORK);
+  } else if (is_shared && mmap(data, size, PROT_READ | PROT_WRITE,
+                               MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != data) {
+    error = fail_in_system("mapping memory to pin");
+  }
+  if (error == Error::Ok) {
+    madvise(data, size, MADV_HUGEPAGE);
+    Touch(*start, size, is_shared).run();
+    error = call_safely(context_, "cuMemHostRegister", [&](const Driver& cu) {
+      return cu.mem_host_register(data, size,
+                                  CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+    });
+  }
   if (error != Error::Ok) {
     (void)HostPages::free_segment({*start, *start + size});
     return error;

@@ -139,6 +139,8 @@ class HostAllocator final : public at::HostAllocator {
 
 const char* millpond_serve_torch_pinned_memory() noexcept {
   const millpond::Result<bool> is_wanted = millpond::detail::wants_pinned_memory();
+  // Also for what a sleep pins, as a loader forks its workers.
+  millpond::detail::share_pinned_with_children();
   if (*is_wanted) {
     static auto* const ours = new millpond::torch::HostAllocator(*at::getHostAllocator(at::kCUDA));
     at::setHostAllocator(at::kCUDA, ours);

@@ -1,5 +1,7 @@
 #include "backends/cuda/hooks/calls/pinned.h"
 
+#include <millpond/detail/pinned_calls.h>
+
 #include "backends/cuda/hooks/free_waits.h"
 #include "backends/cuda/hooks/streams.h"
 #include "backends/cuda/hooks/summary.h"
@@ -23,6 +25,7 @@ Result<ServedPool*> pinned_for(const Gpu& gpu) {
       (pinned_context() != nullptr && pinned_context() != gpu.device.context)) {
     return nullptr;
   }
+  millpond::detail::share_pinned_with_children();
   const Result<pool::DevicePool*> pool = pinned_pool();
   MILLPOND_TRY(pool.error());
   const Result<ServedPool*> served =
