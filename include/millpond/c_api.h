@@ -253,6 +253,10 @@ typedef struct millpond_pool_stats_t {
   uint64_t fence_calls;
   /// Would be live, or kept for a graph, but for a sleeping tag. It is in no other figure.
   size_t asleep_bytes;
+  /// Pages of tags that are in host memory, and usable there. They are not in `reserved_bytes`.
+  size_t host_bytes;
+  size_t peak_host_bytes;
+  size_t host_limit_bytes;
 } millpond_pool_stats_t;
 
 /// Does not wait for the device; legal during capture.
@@ -317,6 +321,11 @@ MILLPOND_API millpond_error_t millpond_set_current_tag(const char* tag) MILLPOND
 /// block; legal during capture.
 MILLPOND_API const char* millpond_current_tag(void) MILLPOND_NOEXCEPT;
 
+/// Until the matching end, every thread that has no tag of its own allocates with this one. Where
+/// several overlap, the last to begin holds. Neither blocks; both are legal during capture.
+MILLPOND_API millpond_error_t millpond_begin_tag_for_all_threads(const char* tag) MILLPOND_NOEXCEPT;
+MILLPOND_API millpond_error_t millpond_end_tag_for_all_threads(const char* tag) MILLPOND_NOEXCEPT;
+
 typedef int32_t millpond_contents_t;
 enum { MILLPOND_CONTENTS_KEEP = 0, MILLPOND_CONTENTS_DROP = 1 };
 
@@ -333,6 +342,32 @@ MILLPOND_API millpond_error_t millpond_wake_tag(millpond_device_t device,
 /// The tag's share of `millpond_pool_stats`. Does not wait for the device; legal during capture.
 MILLPOND_API millpond_error_t millpond_tag_stats(millpond_device_t device, const char* tag,
                                                  millpond_pool_stats_t* stats) MILLPOND_NOEXCEPT;
+
+typedef int32_t millpond_residence_t;
+enum { MILLPOND_RESIDENCE_DEVICE = 0, MILLPOND_RESIDENCE_HOST = 1 };
+
+/// Waits for all work on the device, then moves the tag's memory, which keeps its addresses. No
+/// thread may launch work that uses the tag meanwhile. A failure loses nothing. Not for use during
+/// capture.
+MILLPOND_API millpond_error_t millpond_move_tag(millpond_device_t device, const char* tag,
+                                                millpond_residence_t residence) MILLPOND_NOEXCEPT;
+
+typedef int32_t millpond_overflow_t;
+enum {
+  MILLPOND_OVERFLOW_NEVER = 0,
+  MILLPOND_OVERFLOW_NEW_MEMORY = 1,
+  MILLPOND_OVERFLOW_ALL_MEMORY = 2
+};
+
+/// What of the tag goes to the host when a request would otherwise be refused. While that is all of
+/// it, no thread may launch work that uses the tag, or allocate with it. Blocks until a move that
+/// is under way has ended; legal during capture.
+MILLPOND_API millpond_error_t millpond_set_tag_overflow(
+    millpond_device_t device, const char* tag, millpond_overflow_t overflow) MILLPOND_NOEXCEPT;
+
+/// Caps the device's `host_bytes`. Does not block; legal during capture.
+MILLPOND_API millpond_error_t millpond_set_host_limit(millpond_device_t device,
+                                                      size_t limit_bytes) MILLPOND_NOEXCEPT;
 
 // Growable buffers: memory that grows and shrinks under one pointer. One thread at a time may use
 // each.

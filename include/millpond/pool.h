@@ -14,14 +14,14 @@ namespace millpond {
 
 inline constexpr size_t kNoLimit = SIZE_MAX;
 
-/// A pool's figures. `reserved_bytes` is `live_bytes + cached_bytes + pending_bytes + graph_bytes`.
-/// They are exact when no other thread is in the pool.
+/// A pool's figures. `reserved_bytes + host_bytes` is `live_bytes + cached_bytes + pending_bytes +
+/// graph_bytes`. They are exact when no other thread is in the pool.
 struct PoolStats {
   /// Held by callers, after rounding: at most 255 bytes or an eighth more than was asked for, or up
   /// to 8 KiB more for a block with extra alignment or from a capture.
   size_t live_bytes = 0;
   size_t peak_live_bytes = 0;
-  /// Physical memory that the pool holds.
+  /// Physical memory that the pool holds on the device.
   size_t reserved_bytes = 0;
   size_t peak_reserved_bytes = 0;
   /// Free, and known to be idle.
@@ -36,8 +36,12 @@ struct PoolStats {
   uint64_t memory_calls = 0;
   /// Driver calls that record, query or wait for an event.
   uint64_t fence_calls = 0;
-  /// Would be live, or kept for a graph, but for a sleeping tag. It is in no other figure.
+  /// Would be live, or kept for a graph, but for a sleep. It is in no other figure.
   size_t asleep_bytes = 0;
+  /// Pages of tags that are in host memory, and usable there.
+  size_t host_bytes = 0;
+  size_t peak_host_bytes = 0;
+  size_t host_limit_bytes = kNoLimit;
 };
 
 /// Does not wait for the device; legal during capture.

@@ -17,6 +17,12 @@ class CopyQueue {
   virtual Error add(Address to, Address from, size_t size) = 0;
   /// Blocks until the copies have ended.
   virtual Error wait() = 0;
+
+  static constexpr size_t kMarks = 8;
+  /// Sets one of the marks after the copies so far.
+  virtual Error set_mark(size_t /*mark*/) { return Error::Ok; }
+  /// Blocks at least until the copies before it have ended.
+  virtual Error wait_for_mark(size_t /*mark*/) { return wait(); }
 };
 
 /// The seam through which a sleeping heap keeps its contents in host memory. Thread-safe.

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/failure.h"
 #include "core/range.h"
 
 namespace millpond::backend {
@@ -49,6 +50,14 @@ class VirtualPages {
   /// Maps the memory behind a descriptor, which stays the caller's; or, if that is -1, new memory
   /// whose descriptor it becomes. The memory lasts while it has a mapping or a descriptor.
   virtual Error map_shared(Range range, int& descriptor) = 0;
+
+  // Pages in host memory, which the device reaches over the link.
+  virtual Error require_host_pages() {
+    return fail(Error::NotSupported, "only a GPU can keep its pages in host memory");
+  }
+  virtual Result<PageHandle> create_on_host(size_t /*size*/) { return require_host_pages(); }
+  /// No growth there past this can succeed.
+  virtual size_t host_headroom() { return 0; }
 
   /// Changes whom later grants cover.
   virtual Error set_peer(DeviceIndex /*peer*/, bool /*has_access*/) { return Error::NotSupported; }

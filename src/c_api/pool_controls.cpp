@@ -26,7 +26,10 @@ Error write_stats(millpond_pool_stats_t* stats, const Result<PoolStats>& found) 
                               .allocations = found->allocations,
                               .memory_calls = found->memory_calls,
                               .fence_calls = found->fence_calls,
-                              .asleep_bytes = found->asleep_bytes});
+                              .asleep_bytes = found->asleep_bytes,
+                              .host_bytes = found->host_bytes,
+                              .peak_host_bytes = found->peak_host_bytes,
+                              .host_limit_bytes = found->host_limit_bytes});
 }
 
 }  // namespace
@@ -87,6 +90,36 @@ millpond_error_t millpond_set_current_tag(const char* tag) noexcept {
 }
 
 const char* millpond_current_tag() noexcept { return current_tag(); }
+
+millpond_error_t millpond_begin_tag_for_all_threads(const char* tag) noexcept {
+  return to_c(begin_tag_for_all_threads(tag));
+}
+
+millpond_error_t millpond_end_tag_for_all_threads(const char* tag) noexcept {
+  return to_c(end_tag_for_all_threads(tag));
+}
+
+millpond_error_t millpond_move_tag(millpond_device_t device, const char* tag,
+                                   millpond_residence_t residence) noexcept {
+  return with_device(device, [&](Device checked) {
+    return residence == MILLPOND_RESIDENCE_DEVICE || residence == MILLPOND_RESIDENCE_HOST
+               ? move_tag(checked, tag, static_cast<Residence>(residence))
+               : fail(Error::InvalidArgument, "%d is no millpond_residence_t", residence);
+  });
+}
+
+millpond_error_t millpond_set_tag_overflow(millpond_device_t device, const char* tag,
+                                           millpond_overflow_t overflow) noexcept {
+  return with_device(device, [&](Device checked) {
+    return overflow >= MILLPOND_OVERFLOW_NEVER && overflow <= MILLPOND_OVERFLOW_ALL_MEMORY
+               ? set_tag_overflow(checked, tag, static_cast<Overflow>(overflow))
+               : fail(Error::InvalidArgument, "%d is no millpond_overflow_t", overflow);
+  });
+}
+
+millpond_error_t millpond_set_host_limit(millpond_device_t device, size_t limit_bytes) noexcept {
+  return with_device(device, [&](Device checked) { return set_host_limit(checked, limit_bytes); });
+}
 
 millpond_error_t millpond_sleep_tag(millpond_device_t device, const char* tag,
                                     millpond_contents_t contents) noexcept {

@@ -27,6 +27,15 @@ struct Range {
   }
 };
 
+template <typename Ranges>
+size_t total_size(const Ranges& ranges) {
+  size_t bytes = 0;
+  for (const Range range : ranges) {
+    bytes += range.size();
+  }
+  return bytes;
+}
+
 inline void* to_pointer(Address address) {
   return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
 }

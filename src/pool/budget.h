@@ -4,6 +4,7 @@
 #include <millpond/pool.h>
 
 #include <algorithm>
+#include <memory>
 
 #include "pool/device_lock.h"
 #include "pool/options.h"
@@ -51,7 +52,12 @@ class Budget {
     size_t bytes_;
   };
 
-  explicit Budget(const Options& options) : limit_(options.limit), throttled_(options.throttled) {}
+  /// Throws std::bad_alloc.
+  explicit Budget(const Options& options)
+      : limit_(options.limit), throttled_(options.throttled), host_(new Budget) {}
+
+  /// That of the device's pages in host memory.
+  [[nodiscard]] Budget& host() const { return *host_; }
 
   void give_back(size_t bytes) DEVICE_LOCKED {
     reserved_.remove(bytes);
@@ -97,6 +103,8 @@ class Budget {
   void set_throttled(Throttled throttled) DEVICE_LOCKED { throttled_ = throttled; }
 
  private:
+  Budget() = default;
+
   static void raise(millpond::detail::Counter& counter, size_t amount) {
     counter.peak = std::max(counter.peak, counter.current += amount);
     counter.added += amount;
@@ -110,13 +118,14 @@ class Budget {
     all_.pieces.current -= bytes != 0 ? 1 : 0;
   }
 
-  size_t limit_ DEVICE_GUARDED;
+  size_t limit_ DEVICE_GUARDED = kNoLimit;
   bool limits_foreign_ DEVICE_GUARDED = false;
   size_t foreign_ DEVICE_GUARDED = 0;
   millpond::detail::Reserved all_ DEVICE_GUARDED;
-  Throttled throttled_ DEVICE_GUARDED;
+  Throttled throttled_ DEVICE_GUARDED = Throttled::kNone;
   size_t claimed_ DEVICE_GUARDED = 0;
   ByteCounter reserved_ DEVICE_GUARDED;
+  const std::unique_ptr<Budget> host_;
 };
 
 }  // namespace millpond::pool

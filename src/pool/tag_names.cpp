@@ -7,6 +7,7 @@
 #include <string>
 
 #include "core/failure.h"
+#include "core/locks.h"
 
 namespace millpond::pool {
 namespace {
@@ -15,6 +16,16 @@ constexpr size_t kLongestName = 255;
 
 // Filled from the front with no lock, so that a fork can leave none held.
 constinit std::array<std::atomic<const Tag*>, kMostTags> tags{};
+
+/// One tag's, for all threads.
+struct Scopes {
+  size_t open = 0;
+  uint64_t began_at = 0;
+};
+constinit SpinLock scopes_lock{LockRank::kLastSpinLock};
+/// By number. The first stands for no tag, and wins when none is open.
+constinit std::array<Scopes, 1 + kMostTags> scopes MILLPOND_GUARDED_BY(scopes_lock){};
+constinit uint64_t scopes_begun MILLPOND_GUARDED_BY(scopes_lock) = 0;
 
 Error check_name(const char* name) {
   const std::string_view text = name != nullptr ? std::string_view(name) : "";
@@ -31,18 +42,44 @@ Error check_name(const char* name) {
 
 constinit std::atomic<bool> detail::any_tag_was_set{false};
 
-constinit thread_local size_t detail::thread_tag_number = 0;
+constinit std::atomic<size_t> detail::number_of_all_threads{0};
+constinit thread_local ThreadTag detail::thread_tag = ThreadTag::kOfAllThreads;
 
 const Tag* current_tag() noexcept {
   const size_t number = current_tag_number();
   return number != 0 ? tags[number - 1].load() : nullptr;
 }
 
-void set_current_tag(const Tag* tag) noexcept {
-  detail::thread_tag_number = tag != nullptr ? tag->number : 0;
-  if (tag != nullptr && !detail::any_tag_was_set.load(std::memory_order_relaxed)) {
+const Tag* own_tag() noexcept {
+  return detail::thread_tag != ThreadTag::kOfAllThreads ? current_tag() : nullptr;
+}
+
+ThreadTag choose_for_thread(ThreadTag choice) noexcept {
+  if (choice != ThreadTag::kOfAllThreads && choice != ThreadTag::kNone &&
+      !detail::any_tag_was_set.load(std::memory_order_relaxed)) {
     detail::any_tag_was_set.store(true, std::memory_order_relaxed);
   }
+  return std::exchange(detail::thread_tag, choice);
+}
+
+void begin_for_all_threads(const Tag& tag) noexcept {
+  const Locked locked(scopes_lock);
+  ++scopes[tag.number].open;
+  scopes[tag.number].began_at = ++scopes_begun;
+  detail::any_tag_was_set = true;
+  detail::number_of_all_threads = tag.number;
+}
+
+Error end_for_all_threads(const Tag& tag) noexcept {
+  const Locked locked(scopes_lock);
+  Scopes& own = scopes[tag.number];
+  if (own.open == 0) {
+    return fail(Error::InvalidState, "the tag \"%s\" has not begun for all threads", name_of(&tag));
+  }
+  own.began_at = --own.open != 0 ? own.began_at : 0;
+  detail::number_of_all_threads =
+      static_cast<size_t>(std::ranges::max_element(scopes, {}, &Scopes::began_at) - scopes.begin());
+  return Error::Ok;
 }
 
 Result<const Tag*> find_tag(const char* name, bool add) noexcept {

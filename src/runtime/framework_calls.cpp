@@ -78,7 +78,7 @@ Error cover_peer(int index, int peer) noexcept {
 }
 
 Error trim_device(int index) noexcept {
-  return with_gpu(index, [](pool::DevicePool& pool) { return pool.trim(); });
+  return with_gpu(index, [](pool::DevicePool& pool) { return pool.trim_device_memory(); });
 }
 
 Error give_back(int index, size_t nbytes) noexcept {

@@ -45,6 +45,21 @@ static void test_growing_under_a_tag(millpond_device_t device) {
   CHECK(millpond_growable_buffer_data(buffer) == data && reads_back(data, "kept", device));
   CHECK_OK(millpond_sleep_tag(device, "model", MILLPOND_CONTENTS_DROP));
   CHECK_OK(millpond_wake_tag(device, "model"));
+  CHECK_FAILS(millpond_move_tag(device, "model", 256), INVALID_ARGUMENT, "256");
+  CHECK_FAILS(millpond_set_tag_overflow(device, "model", 256), INVALID_ARGUMENT, "256");
+  if (device.type == MILLPOND_DEVICE_CPU) {
+    CHECK_FAILS(millpond_move_tag(device, "model", MILLPOND_RESIDENCE_HOST), NOT_SUPPORTED, "host");
+  } else {
+    CHECK_OK(millpond_set_host_limit(device, 8 * kPage));
+    CHECK_OK(millpond_set_tag_overflow(device, "model", MILLPOND_OVERFLOW_NEVER));
+    CHECK_OK(millpond_move_tag(device, "model", MILLPOND_RESIDENCE_HOST));
+    CHECK_OK(millpond_tag_stats(device, "model", &stats));
+    CHECK(stats.host_bytes == 3 * kPage && stats.host_limit_bytes == 8 * kPage);
+    CHECK_OK(millpond_move_tag(device, "model", MILLPOND_RESIDENCE_DEVICE));
+  }
+  CHECK_OK(millpond_begin_tag_for_all_threads("model"));
+  CHECK_OK(millpond_end_tag_for_all_threads("model"));
+  CHECK_FAILS(millpond_end_tag_for_all_threads("model"), INVALID_STATE, "not begun");
   CHECK_FAILS(millpond_enable_rdma(device), INVALID_STATE, "empty");
   millpond_deallocate(block, device);
   millpond_growable_buffer_destroy(buffer);

@@ -26,7 +26,8 @@ add_contract_suite(cpu)
 if(MILLPOND_HAS_CUDA)
   add_test_objects(contract_cuda
     capture_test.cpp context_test.cpp copy_order_test.cpp cuda_state_test.cpp
-    graph_memory_test.cpp ordering_test.cpp pinned_test.cpp serving_graphs_test.cpp)
+    graph_memory_test.cpp host_residence_test.cpp nap_test.cpp ordering_test.cpp pinned_test.cpp
+    serving_graphs_test.cpp)
   add_contract_suite(fake contract_cuda lock_check)
   add_backend_test(contract.fake.exact MILLPOND_DEBUG=exact contract_fake)
   add_backend_test(contract.fake.concurrent FAKE_CUDA_CONCURRENT=1 contract_fake

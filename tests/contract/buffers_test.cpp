@@ -165,6 +165,7 @@ TEST_F(Shared, HasNoTagAndCountsTowardTheLimit) {
   backend().fill(stream_, source.data(), source.size(), 9);
   EXPECT_EQ(stats(kWeights).live_bytes, 0U);
   ASSERT_OK(sleep_tag(device(), kWeights, Contents::Drop));
+  EXPECT_TRUE(mentions(log_.take_text(), "no blocks"));
   backend().check(stream_, source.data(), source.size(), 9);
   ASSERT_OK(wake_tag(device(), kWeights));
 

@@ -90,7 +90,7 @@ class PeakModel {
   void sleep_or_wake(size_t tag) {
     bool& asleep = groups_[tag].asleep;
     asleep = !asleep;
-    EXPECT_OK(asleep ? sleep_tag(device(), kPeakTags[tag], Contents::Drop)
+    EXPECT_OK(asleep ? detail::sleep_tag_or_warn(device(), kPeakTags[tag], false).error()
                      : wake_tag(device(), kPeakTags[tag]));
   }
 

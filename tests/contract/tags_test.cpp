@@ -40,6 +40,40 @@ TEST_F(Tags, ScopesNestAndBelongToOneThread) {
   EXPECT_EQ(current_tag(), nullptr);
 }
 
+TEST_F(Tags, OneForAllThreadsCoversThoseThatHaveNoneOfTheirOwn) {
+  std::vector<Block> blocks;
+  const auto allocate_elsewhere = [&] { std::thread([&] { blocks.emplace_back(kPage); }).join(); };
+  {
+    const TagScope all(kWeights, Threads::All);
+    ASSERT_OK(all.error());
+    blocks.emplace_back(kPage);
+    allocate_elsewhere();
+    std::thread([&] {
+      EXPECT_EQ(current_tag(), nullptr);
+      blocks.push_back(tagged(kCache, kPage));
+      blocks.push_back(tagged(nullptr, kPage));
+      blocks.emplace_back(kPage);
+    }).join();
+    ASSERT_OK(begin_tag_for_all_threads(kCache));
+    allocate_elsewhere();
+    EXPECT_OK(end_tag_for_all_threads(kCache));
+    allocate_elsewhere();
+  }
+  allocate_elsewhere();
+  EXPECT_EQ(stats(kWeights).live_bytes, 4 * kPage);
+  EXPECT_EQ(stats(kCache).live_bytes, 2 * kPage);
+  EXPECT_EQ(end_tag_for_all_threads(kWeights), Error::InvalidState);
+  EXPECT_EQ(TagScope(nullptr, Threads::All).error(), Error::InvalidArgument);
+}
+
+TEST_F(Sleep, OfAnEmptyTagWarnsWithTheLikelyCause) {
+  const char* const tag = "set on the wrong thread";
+  ASSERT_OK(TagScope(tag).error());
+  ASSERT_OK(sleep(tag));
+  EXPECT_TRUE(mentions(log_.take_text(), "for all threads"));
+  EXPECT_OK(wake(tag));
+}
+
 // Leaves eight holes of three pages in the tag, between blocks that it returns.
 std::vector<Block> scatter(Stream stream) {
   const TagScope scope(kWeights);

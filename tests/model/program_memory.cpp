@@ -218,7 +218,10 @@ void Program::sleep_and_wake(int device, Contents contents) {
   }
   note("sleep and wake on device %d, %s", device,
        contents == Contents::Keep ? "keeping" : "dropping");
-  const auto sleep = [&] { return sleep_tag(gpu, kProgramTag, contents); };
+  const auto sleep = [&] {
+    // The tag may be empty.
+    return detail::sleep_tag_or_warn(gpu, kProgramTag, contents == Contents::Keep).error();
+  };
   const auto wake = [&] { return wake_tag(gpu, kProgramTag); };
   require(attempt(MayBlock::Yes, sleep) || attempt(MayBlock::Yes, sleep), "a tag sleeps");
   require(tag_stats(gpu, kProgramTag)->reserved_bytes == 0, "a sleeping tag has no memory");

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 #include <millpond/detail/arena_calls.h>
+#include <millpond/detail/nap_calls.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -192,6 +193,37 @@ void sleep_in_moved_pages(Steps& steps) {
   allocator().deallocate(blocks[1], 0);
 }
 
+void swap_naps(Steps& steps) {
+  constexpr size_t kSize = 3 * kMiB;
+  require_ok(set_memory_limit(kGpu, 2 * kPage), "there is a limit");
+  std::array<void*, 2> blocks{};
+  std::array<detail::Nap, 3> naps{};
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    blocks[i] = *allocator().allocate(kSize, 0);
+    steps.write(blocks[i], kSize, static_cast<uint8_t>(i + 1));
+    const detail::NapBlock chosen{blocks[i], kSize};
+    steps.take<detail::Nap>(naps[i + 1], [&] { return detail::begin_nap(0, {&chosen, 1}); });
+    steps.take([&] { return detail::exchange_naps(0, naps[i + 1].id, naps[i].id); });
+  }
+  steps.expect(blocks[0], kSize, 1);
+  allocator().deallocate(blocks[0], 0);
+  steps.take([&] { return detail::exchange_naps(0, 0, naps[2].id); });
+  steps.expect(blocks[1], kSize, 2);
+  allocator().deallocate(blocks[1], 0);
+}
+
+void move_to_the_host_and_back(Steps& steps) {
+  void* block = (TagScope(kTag), *allocator().allocate(2 * kPage, 0));
+  for (const Residence residence : {Residence::Host, Residence::Device}) {
+    steps.write(block, 2 * kPage, 1);
+    steps.take([&] { return move_tag(kGpu, kTag, residence); });
+    require(fake_cuda::physical_bytes(0) == (residence == Residence::Host ? 0 : 2 * kPage),
+            "it has moved");
+    steps.expect(block, 2 * kPage, 1);
+  }
+  allocator().deallocate(block, 0);
+}
+
 void share(Steps& steps) {
   SharedBuffer source;
   SharedBuffer view;
@@ -263,6 +295,12 @@ TEST(ServingFaults, InSleepAndWake) {
 
 TEST(ServingFaults, InTheSleepOfMovedPages) {
   sweep(sleep_in_moved_pages, {"cuMemMap", "cuMemUnmap", "cuMemSetAccess"});
+}
+
+TEST(ServingFaults, InNaps) { sweep(swap_naps, {"cuMemcpyAsync", "cuMemUnmap", "operator new"}); }
+
+TEST(ServingFaults, InMovingATag) {
+  sweep(move_to_the_host_and_back, {"cuMemCreate", "cuMemcpyAsync", "cuMemMap", "operator new"});
 }
 
 TEST(ServingFaults, InAPrivateArena) { sweep(rewind_an_arena, {"cuMemCreate", "operator new"}); }

@@ -188,12 +188,13 @@ void run_program(unsigned seed) {
       const size_t alignment = pick(20) == 0 ? size_t{512} << pick(13) : 512;
       size = size > kMaxSlot ? round_up(size, kCell) : round_up(size, alignment);
       const bool in_arena = with_arena && pick(3) == 0;
-      set_current_tag(with_tag && pick(2) == 0 ? *find_tag("random", true) : nullptr);
+      choose_for_thread(with_tag && pick(2) == 0 ? ThreadTag{(*find_tag("random", true))->number}
+                                                 : ThreadTag::kOfAllThreads);
       const Result<void*> block =
           in_arena       ? arena->allocate(size, 512, {.handle = 64 * (stream + 1)})
           : of_framework ? pool.allocate(size, alignment, name(stream))
                          : pool.allocate(size, alignment, PaperPool::handle(stream));
-      set_current_tag(nullptr);
+      choose_for_thread(ThreadTag::kOfAllThreads);
       if (!block.ok()) {
         EXPECT_EQ(block.error(), Error::MemoryAllocationFailed) << last_error_message();
         // All that a trim can give back is used before a refusal.

@@ -6,8 +6,8 @@ namespace millpond::pool {
 namespace {
 
 struct InTag {
-  InTag() { set_current_tag(*find_tag("tight", true)); }
-  ~InTag() { set_current_tag(nullptr); }
+  InTag() { choose_for_thread(ThreadTag{(*find_tag("tight", true))->number}); }
+  ~InTag() { choose_for_thread(ThreadTag::kOfAllThreads); }
 };
 
 TEST(FewAddresses, ATagSetUpForRdmaServesABlockThatFitsTheDevice) {

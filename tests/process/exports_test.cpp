@@ -1,6 +1,7 @@
 // Blocks of the pool that another program maps.
 
 #include <millpond/detail/framework_calls.h>
+#include <millpond/detail/nap_calls.h>
 #include <millpond/detail/sharing_calls.h>
 #include <sys/stat.h>
 
@@ -199,6 +200,23 @@ TEST_F(Exports, ATagSleepsOnlyWhenNothingOfItIsInUse) {
   check(kPage, 5);
 }
 
+TEST_F(Exports, NothingMovesOrNapsWhileAnotherProcessHasIt) {
+  const Block block = written(4 * kPage, 3, kWeights);
+  ASSERT_EQ(open(handle_of(block)), "");
+  EXPECT_EQ(move_tag(device(), kWeights, Residence::Host), Error::InvalidState);
+  const std::array<detail::NapBlock, 1> chosen{{{block.data(), block.size()}}};
+  EXPECT_EQ(detail::begin_nap(0, chosen).error(), Error::InvalidState);
+  ASSERT_EQ(set_tag_overflow(device(), kWeights, Overflow::AllMemory), Error::Ok);
+  ASSERT_EQ(set_memory_limit(device(), 5 * kPage), Error::Ok);
+  EXPECT_EQ(allocator().allocate(2 * kPage, 0).error(), Error::MemoryAllocationFailed);
+  check(4 * kPage, 3);
+  ask({Order::kClose});
+  EXPECT_OK(DeviceMemoryBuffer::create(2 * kPage, device().type()).error());
+  EXPECT_OK(set_tag_overflow(device(), kWeights, Overflow::Never));
+  EXPECT_OK(set_memory_limit(device(), kNoLimit));
+  EXPECT_TRUE(has_only(block.data(), block.size(), 3));
+}
+
 TEST_F(Exports, AStoppedImporterDelaysOneTrimAndLosesNothing) {
   Block block(8 * kPage);
   pass_both_ways(block);
@@ -216,6 +234,7 @@ TEST_F(Exports, AStoppedImporterDelaysOneTrimAndLosesNothing) {
   }));
   EXPECT_OK(trim(device()));
   EXPECT_EQ(stats().reserved_bytes, 8 * kPage);
+  EXPECT_EQ((Block(8 * kPage), stats().reserved_bytes), 8 * kPage);
   kill(importer, SIGCONT);
   EXPECT_EQ(trim_down_to(0), 0);
 }

@@ -24,7 +24,7 @@ T must_have(Result<T> result) {
 
 inline PoolStats stats(const char* tag) {
   const PoolStats now = must_have(tag_stats(device(), tag));
-  EXPECT_EQ(now.reserved_bytes,
+  EXPECT_EQ(now.reserved_bytes + now.host_bytes,
             now.live_bytes + now.cached_bytes + now.pending_bytes + now.graph_bytes);
   return now;
 }

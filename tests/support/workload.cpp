@@ -21,7 +21,7 @@ int run_tests_or_skip() {
 PoolStats stats() {
   const Result<PoolStats> now = pool_stats(device());
   EXPECT_OK(now.error());
-  EXPECT_EQ(now->reserved_bytes,
+  EXPECT_EQ(now->reserved_bytes + now->host_bytes,
             now->live_bytes + now->cached_bytes + now->pending_bytes + now->graph_bytes);
   return *now;
 }

@@ -25,6 +25,11 @@ REQUIRE(MILLPOND_DEVICE_CPU == 0);
 REQUIRE(MILLPOND_DEVICE_CUDA == 1);
 REQUIRE(MILLPOND_CONTENTS_KEEP == 0);
 REQUIRE(MILLPOND_CONTENTS_DROP == 1);
+REQUIRE(MILLPOND_RESIDENCE_DEVICE == 0);
+REQUIRE(MILLPOND_RESIDENCE_HOST == 1);
+REQUIRE(MILLPOND_OVERFLOW_NEVER == 0);
+REQUIRE(MILLPOND_OVERFLOW_NEW_MEMORY == 1);
+REQUIRE(MILLPOND_OVERFLOW_ALL_MEMORY == 2);
 REQUIRE(MILLPOND_ACCESS_READ_WRITE == 0);
 REQUIRE(MILLPOND_ACCESS_READ_ONLY == 1);
 REQUIRE(MILLPOND_NO_LIMIT == SIZE_MAX);
@@ -40,6 +45,8 @@ SAME_TYPE(millpond_error_t, uint32_t);
 SAME_TYPE(millpond_device_type_t, int32_t);
 SAME_TYPE(millpond_stream_t, struct CUstream_st*);
 SAME_TYPE(millpond_contents_t, int32_t);
+SAME_TYPE(millpond_residence_t, int32_t);
+SAME_TYPE(millpond_overflow_t, int32_t);
 SAME_TYPE(millpond_access_t, int32_t);
 SAME_TYPE(millpond_log_handler_t, log_handler);
 
@@ -78,6 +85,9 @@ FIELD(millpond_pool_stats_t, 72, uint64_t, allocations);
 FIELD(millpond_pool_stats_t, 80, uint64_t, memory_calls);
 FIELD(millpond_pool_stats_t, 88, uint64_t, fence_calls);
 FIELD(millpond_pool_stats_t, 96, size_t, asleep_bytes);
+FIELD(millpond_pool_stats_t, 104, size_t, host_bytes);
+FIELD(millpond_pool_stats_t, 112, size_t, peak_host_bytes);
+FIELD(millpond_pool_stats_t, 120, size_t, host_limit_bytes);
 
 FIELD(millpond_plan_gap_t, 0, int64_t, lower);
 FIELD(millpond_plan_gap_t, 8, int64_t, upper);
@@ -207,6 +217,12 @@ FUNCTION(millpond_error_t, millpond_enable_rdma, millpond_device_t);
 FUNCTION(millpond_error_t, millpond_set_current_tag, const char*);
 FUNCTION(const char*, millpond_current_tag, void);
 FUNCTION(millpond_error_t, millpond_sleep_tag, millpond_device_t, const char*, millpond_contents_t);
+FUNCTION(millpond_error_t, millpond_begin_tag_for_all_threads, const char*);
+FUNCTION(millpond_error_t, millpond_end_tag_for_all_threads, const char*);
+FUNCTION(millpond_error_t, millpond_move_tag, millpond_device_t, const char*, millpond_residence_t);
+FUNCTION(millpond_error_t, millpond_set_tag_overflow, millpond_device_t, const char*,
+         millpond_overflow_t);
+FUNCTION(millpond_error_t, millpond_set_host_limit, millpond_device_t, size_t);
 FUNCTION(millpond_error_t, millpond_wake_tag, millpond_device_t, const char*);
 FUNCTION(millpond_error_t, millpond_tag_stats, millpond_device_t, const char*,
          millpond_pool_stats_t*);

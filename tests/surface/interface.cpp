@@ -16,6 +16,10 @@ static_assert(Error::Ok == Error{0x00} && Error::Internal == Error{0x01} &&
 static_assert(DeviceType::CPU == DeviceType{0} && DeviceType::CUDA == DeviceType{1});
 static_assert(Access::ReadWrite == Access{0} && Access::ReadOnly == Access{1});
 static_assert(Contents::Keep == Contents{0} && Contents::Drop == Contents{1});
+static_assert(Threads::This == Threads{0} && Threads::All == Threads{1});
+static_assert(Residence::Device == Residence{0} && Residence::Host == Residence{1});
+static_assert(Overflow::Never == Overflow{0} && Overflow::NewMemory == Overflow{1} &&
+              Overflow::AllMemory == Overflow{2});
 static_assert(kNumDeviceTypes >= 2 && kNoLimit == SIZE_MAX);
 static_assert(kMaxPlanBuffers >= 10'000'000 && kMaxPlanBytes >= size_t{1} << 62);
 static_assert(DeviceAllocator::kDefaultAlignment == 256);
@@ -32,6 +36,7 @@ static_assert(std::is_convertible_v<CUstream_st*, Stream> &&
               std::is_default_constructible_v<Stream>);
 static_assert(std::is_convertible_v<Error, Result<int>> && std::is_convertible_v<int, Result<int>>);
 static_assert(std::is_constructible_v<TagScope, const char*>);
+static_assert(std::is_constructible_v<TagScope, const char*, Threads>);
 static_assert(std::is_constructible_v<MemoryAllocator, size_t, uint8_t*> &&
               std::is_copy_assignable_v<MemoryAllocator> && !std::is_final_v<MemoryAllocator>);
 static_assert(std::is_constructible_v<HierarchicalAllocator, Span<Span<uint8_t>>> &&
@@ -194,6 +199,11 @@ void pin_controls() {
   pin<Error(Device, const char*, Contents) noexcept>(&sleep_tag);
   pin<Error(Device, const char*) noexcept>(&wake_tag);
   pin<Result<PoolStats>(Device, const char*) noexcept>(&tag_stats);
+  pin<Error(const char*) noexcept>(&begin_tag_for_all_threads);
+  pin<Error(const char*) noexcept>(&end_tag_for_all_threads);
+  pin<Error(Device, const char*, Residence) noexcept>(&move_tag);
+  pin<Error(Device, const char*, Overflow) noexcept>(&set_tag_overflow);
+  pin<Error(Device, size_t) noexcept>(&set_host_limit);
   pin<Error(const char*) noexcept>(&start_trace);
   pin<Error() noexcept>(&stop_trace);
   pin<Error(const char*) noexcept>(&start_trace_with_stacks);
@@ -227,6 +237,8 @@ bool pool_structs_are_kept() {
              stats.peak_reserved_bytes, stats.cached_bytes, stats.pending_bytes, stats.graph_bytes,
              stats.limit_bytes, stats.allocations, stats.memory_calls, stats.fence_calls,
              stats.asleep_bytes) &&
+         has_fields<size_t, size_t, size_t>(stats.host_bytes, stats.peak_host_bytes,
+                                            stats.host_limit_bytes) &&
          has_fields<Device, size_t, size_t, PoolStats, uint32_t>(
              report.device, report.requested_bytes, report.device_free_bytes, report.stats,
              report.retries);

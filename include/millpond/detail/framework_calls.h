@@ -72,7 +72,8 @@ MILLPOND_API Error declare_use(void* ptr, int index, Stream stream) noexcept;
 /// its blocks. Does not block; legal during capture.
 MILLPOND_API Error cover_peer(int index, int peer) noexcept;
 
-/// As `trim`, but it leaves pinned host memory, which the framework's next copy would pin again.
+/// As `trim`, but it leaves pinned host memory, which the framework's next copy or sleep would pin
+/// again.
 MILLPOND_API Error trim_device(int index) noexcept;
 
 /// The same, but only about `nbytes` of the memory that has no tag.

@@ -30,12 +30,12 @@ Result<Buffers::Handle> Buffers::open(size_t capacity, bool tagged) noexcept {
 Error Buffers::grow_by(const Handle& handle, size_t bytes, const std::function<Error()>& grow) {
   const auto attempt = [&]() -> Result<bool> {
     const Error error = mutex_.run([&](DeviceLock&) DEVICE_LOCKED {
-      return bytes <= budget_.room() ? grow() : Error::MemoryAllocationFailed;
+      return bytes <= handle.heap->pages().room() ? grow() : Error::MemoryAllocationFailed;
     });
     MILLPOND_TRY(error == Error::MemoryAllocationFailed ? Error::Ok : error);
     return error == Error::Ok;
   };
-  const Error error = ladder_.climb({bytes}, std::ref(attempt));
+  const Error error = ladder_.climb({.size = bytes, .buffer_of = handle.heap}, std::ref(attempt));
   if (error != Error::Ok) {
     tracer_.record_failure(error, bytes, nullptr, handle.tag);
   }

@@ -17,14 +17,9 @@ class Buffers {
     [[nodiscard]] void* data() const { return to_pointer(region->range.start); }
   };
 
-  Buffers(DeviceMutex& mutex, const Budget& budget, Fences& fences, Heaps& heaps,
-          RoomLadder& ladder, const Tracer& tracer)
-      : mutex_(mutex),
-        budget_(budget),
-        fences_(fences),
-        heaps_(heaps),
-        ladder_(ladder),
-        tracer_(tracer) {}
+  Buffers(DeviceMutex& mutex, Fences& fences, Heaps& heaps, RoomLadder& ladder,
+          const Tracer& tracer)
+      : mutex_(mutex), fences_(fences), heaps_(heaps), ladder_(ladder), tracer_(tracer) {}
 
   /// A `tagged` region belongs to the calling thread's tag, if it has one.
   Result<Handle> open(size_t capacity, bool tagged) noexcept DEVICE_UNLOCKED;
@@ -42,7 +37,6 @@ class Buffers {
   void record(const Handle& handle, size_t size) const;
 
   DeviceMutex& mutex_;
-  const Budget& budget_;
   Fences& fences_;
   Heaps& heaps_;
   RoomLadder& ladder_;

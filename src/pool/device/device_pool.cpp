@@ -20,7 +20,8 @@ DevicePool::DevicePool(const Options& options, Pages& pages, VirtualPages* virtu
       budget_(options),
       heaps_(*this, options_, mutex_, budget_, pages, virtual_pages, fences, backup),
       ladder_(options_, mutex_, budget_, pages, fences, heaps_),
-      buffers_(mutex_, budget_, fences, heaps_, ladder_, tracer_) {}
+      buffers_(mutex_, fences, heaps_, ladder_, tracer_),
+      naps_(mutex_, budget_, pages, heaps_, ladder_, backup) {}
 
 void DevicePool::record_free(void* pointer, StreamHandle stream) const noexcept {
   tracer_.record(pointer, 0, stream, nullptr);
@@ -130,6 +131,7 @@ void DevicePool::close_arena(Arena& arena) noexcept {
 Error DevicePool::sleep(const Tag& tag, bool keep) noexcept {
   const ProfilerRange profiled("sleep");
   return mutex_.run([&](DeviceLock& lock) DEVICE_LOCKED {
+    naps_.discard_abandoned();
     const Result<Heap*> heap = heaps_.of_tag(tag);
     return heap.ok() ? (*heap)->sleeper().sleep(keep, lock) : heap.error();
   });
@@ -146,6 +148,47 @@ Error DevicePool::wake(const Tag& tag) noexcept {
     return mutex_.run([&](DeviceLock& lock) DEVICE_LOCKED {
       return heaps_.find(tag.number)->sleeper().try_wake(lock);
     });
+  });
+}
+
+Result<std::vector<Span<uint8_t>>> DevicePool::find_asleep(Range range) noexcept {
+  return mutex_.run([&](DeviceLock& lock) DEVICE_LOCKED {
+    return Result(heaps_.holding(range.start).heap->sleeper().find(range, lock));
+  });
+}
+
+Error DevicePool::move(const Tag& tag, bool to_host) noexcept {
+  Heap* heap = nullptr;
+  const Result<size_t> bytes = mutex_.run([&](DeviceLock&) DEVICE_LOCKED -> Result<size_t> {
+    naps_.discard_abandoned();
+    const Result<Heap*> found = heaps_.of_tag(tag);
+    MILLPOND_TRY(found.error());
+    heap = *found;
+    return to_host ? 0 : heap->pages().on_host().bytes();
+  });
+  MILLPOND_TRY(bytes.error());
+  const auto attempt = [&] {
+    return mutex_.run([&](DeviceLock& lock)
+                          DEVICE_LOCKED { return heap->mover().move(to_host, lock); });
+  };
+  return ladder_.climb({.size = *bytes, .returning = heap}, std::ref(attempt));
+}
+
+Error DevicePool::set_overflow(const Tag& tag, Overflow overflow) noexcept {
+  return mutex_.run([&](DeviceLock& lock) DEVICE_LOCKED {
+    const Result<Heap*> heap = heaps_.of_tag(tag);
+    return heap.ok() ? (*heap)->mover().set_overflow(overflow, lock) : heap.error();
+  });
+}
+
+Error DevicePool::set_host_limit(size_t limit) noexcept {
+  return mutex_.run([&](DeviceLock&) DEVICE_LOCKED {
+    if (const size_t taken = budget_.host().taken(); taken > limit) {
+      return fail(Error::InvalidState, "cannot lower the host limit to %s: %s are on the host",
+                  SizeText(limit).c_str(), SizeText(taken).c_str());
+    }
+    budget_.host().set_limit(limit, false);
+    return Error::Ok;
   });
 }
 
@@ -272,14 +315,25 @@ Error DevicePool::trim_heaps(DeviceLock& lock) {
   return Error::Ok;
 }
 
-Error DevicePool::trim() noexcept {
+Error DevicePool::trim_device_memory() noexcept {
   return mutex_.run([&](DeviceLock& lock) DEVICE_LOCKED {
+    naps_.discard_abandoned();
     MILLPOND_TRY(trim_heaps(lock));
     ladder_.forget_losses();
     for (Heap* heap : heaps_.all()) {
       heap->throttle().forget_timeouts();
+    }
+    return Error::Ok;
+  });
+}
+
+Error DevicePool::trim() noexcept {
+  MILLPOND_TRY(trim_device_memory());
+  return mutex_.run([&](DeviceLock& lock) DEVICE_LOCKED {
+    for (Heap* heap : heaps_.all()) {
       heap->sleeper().release_host_memory(lock);
     }
+    naps_.release_host_memory(lock);
     return Error::Ok;
   });
 }

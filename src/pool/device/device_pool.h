@@ -5,6 +5,7 @@
 
 #include "pool/device/binding.h"
 #include "pool/device/buffers.h"
+#include "pool/device/naps.h"
 #include "pool/device/private_arena.h"
 
 namespace millpond::pool {
@@ -54,6 +55,7 @@ class DevicePool {
   Error fence_frees() noexcept;
 
   Binding make_binding() { return {mutex_, fences_, heaps_}; }
+  Naps& naps() { return naps_; }
   Buffers& buffers() { return buffers_; }
   /// Throws std::bad_alloc.
   std::unique_ptr<PrivateArena> make_private_arena() {
@@ -67,6 +69,10 @@ class DevicePool {
 
   Error sleep(const Tag& tag, bool keep) noexcept;
   Error wake(const Tag& tag) noexcept;
+  Result<std::vector<Span<uint8_t>>> find_asleep(Range range) noexcept;
+  Error move(const Tag& tag, bool to_host) noexcept;
+  Error set_overflow(const Tag& tag, Overflow overflow) noexcept;
+  Error set_host_limit(size_t limit) noexcept;
   Result<PoolStats> tag_stats(const Tag& tag) noexcept;
 
   /// Calls `body` with the `Exports` of one of its heaps, under the mutex.
@@ -90,6 +96,8 @@ class DevicePool {
   Result<millpond::detail::Stretches> held_addresses() noexcept;
   Error reset_peaks() noexcept;
   Error trim() noexcept;
+  /// The same, but the host memory of earlier sleeps stays for the next.
+  Error trim_device_memory() noexcept;
   Error set_limit(size_t limit, bool covers_foreign = false) noexcept;
   Error set_throttle(bool on) noexcept;
   /// See `Throttle::wait`.
@@ -177,6 +185,7 @@ class DevicePool {
   Heaps heaps_;
   RoomLadder ladder_;
   Buffers buffers_;
+  Naps naps_;
 };
 
 /// The pool that could have a block at this address, or null. Takes no lock.

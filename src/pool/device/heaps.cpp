@@ -78,7 +78,7 @@ Result<Heap*> Heaps::for_this_thread() noexcept {
 bool Heaps::wait_for_sleepers(DeviceLock& lock) {
   bool waited = false;
   for (Heap* heap : all()) {
-    waited |= heap->sleeper().wait_if_busy(lock);
+    waited |= heap->turns().wait(lock);
   }
   return waited;
 }
@@ -105,7 +105,8 @@ PoolStats Heaps::measure() const {
     const PoolStats part = heap->measure();
     for (const auto bytes :
          {&PoolStats::live_bytes, &PoolStats::reserved_bytes, &PoolStats::cached_bytes,
-          &PoolStats::pending_bytes, &PoolStats::graph_bytes, &PoolStats::asleep_bytes}) {
+          &PoolStats::pending_bytes, &PoolStats::graph_bytes, &PoolStats::asleep_bytes,
+          &PoolStats::host_bytes}) {
       total.*bytes += part.*bytes;
     }
     total.allocations += part.allocations;
@@ -115,6 +116,8 @@ PoolStats Heaps::measure() const {
   total.peak_live_bytes = std::max(peak_live_bytes(), total.live_bytes);
   total.peak_reserved_bytes = budget_.peak();
   total.limit_bytes = budget_.limit();
+  total.peak_host_bytes = budget_.host().peak();
+  total.host_limit_bytes = budget_.host().limit();
   return total;
 }
 
@@ -124,6 +127,7 @@ void Heaps::reset_peaks() {
   }
   gauge_.reset_peak();
   budget_.reset_peak();
+  budget_.host().reset_peak();
 }
 
 }  // namespace millpond::pool

@@ -25,23 +25,32 @@ Error out_of_memory(const OutOfMemoryReport& report, bool pinned) {
   const PoolStats& stats = report.stats;
   const bool limited = stats.limit_bytes != kNoLimit;
   const char* advice = "free memory, or ask for less";
-  if (stats.graph_bytes >= report.requested_bytes) {
+  // A wake may have needed no more room when it began.
+  const size_t wanted = report.requested_bytes != 0 ? report.requested_bytes : SIZE_MAX;
+  if (stats.graph_bytes >= wanted) {
     advice = "destroy graphs, or let them share a GraphArena";
-  } else if (stats.pending_bytes >= report.requested_bytes) {
+  } else if (stats.pending_bytes >= wanted) {
     advice = "pending memory cannot be reclaimed during a capture, so trim before one begins";
-  } else if (stats.cached_bytes >= report.requested_bytes) {
+  } else if (stats.cached_bytes >= wanted) {
     advice = "the cached memory lies between live blocks, so free some of those";
   } else if (limited && report.device_free_bytes >= report.requested_bytes) {
     advice = "free memory, or raise the limit";
   }
+  std::array<char, 96> host{};
+  if (stats.host_bytes != 0 || stats.host_limit_bytes != kNoLimit) {
+    std::snprintf(
+        host.data(), host.size(), ", on the host %s, host limit %s",
+        SizeText(stats.host_bytes).c_str(),
+        stats.host_limit_bytes != kNoLimit ? SizeText(stats.host_limit_bytes).c_str() : "none");
+  }
   return fail(Error::MemoryAllocationFailed,
               "out of memory on %s: requested %s (%zu bytes); live %s, cached %s, pending %s, kept "
-              "for graphs %s, limit %s, free on the device %s; %s",
+              "for graphs %s, limit %s, free on the device %s%s; %s",
               name.data(), SizeText(report.requested_bytes).c_str(), report.requested_bytes,
               SizeText(stats.live_bytes).c_str(), SizeText(stats.cached_bytes).c_str(),
               SizeText(stats.pending_bytes).c_str(), SizeText(stats.graph_bytes).c_str(),
               limited ? SizeText(stats.limit_bytes).c_str() : "none",
-              SizeText(report.device_free_bytes).c_str(), advice);
+              SizeText(report.device_free_bytes).c_str(), host.data(), advice);
 }
 
 }  // namespace
@@ -104,6 +113,53 @@ bool RoomLadder::trim_others(const Need& need, bool is_first, DeviceLock& lock) 
   return is_first || waited || others_had_spare || budget_.reserved() < before;
 }
 
+Result<bool> RoomLadder::attempt_on_host(const Need& need,
+                                         const std::function<Result<bool>()>& attempt) {
+  const auto want_host = [&](bool is_wanted) {
+    return *mutex_.run([&](DeviceLock&) DEVICE_LOCKED {
+      const bool changes = !is_wanted || need.growing()->mover().overflow() != Overflow::Never;
+      if (changes) {
+        need.growing()->pages().want_growth_on_host(is_wanted);
+      }
+      return Result(changes);
+    });
+  };
+  if (need.growing() == nullptr || need.growing()->tag() == nullptr || !want_host(true)) {
+    return false;
+  }
+  const Result<bool> done = attempt();
+  want_host(false);
+  return done;
+}
+
+bool RoomLadder::move_others_out(const Need& need, DeviceLock& lock) {
+  // Each move waits for the device, and a heap with nothing to spare keeps moving its own pages.
+  constexpr size_t kMargin = 256;
+  const auto movable = [&](Heap* heap) DEVICE_LOCKED {
+    return heap != need.growing() && heap != need.returning ? heap->mover().movable_bytes() : 0;
+  };
+  size_t available = 0;
+  for (Heap* heap : heaps_.all()) {
+    available += movable(heap);
+  }
+  if (available == 0 || fences_.knows_of_capture()) {
+    return false;
+  }
+  const size_t at_hand = std::min(budget_.room(), pages_.headroom()) +
+                         (need.blocks_of != nullptr ? need.blocks_of->unused_bytes() : 0);
+  if (need.size > at_hand + available) {
+    return false;
+  }
+  const size_t wanted = excess(need.size, at_hand) + std::max(budget_.taken() / kMargin, kGranule);
+  size_t moved = 0;
+  for (Heap* heap : heaps_.all()) {
+    if (moved < wanted && movable(heap) != 0) {
+      moved += heap->mover().move_some_out(wanted - moved, lock);
+    }
+  }
+  return moved != 0;
+}
+
 // Leaves the breakdown as the thread's last failure, whatever the handler does.
 bool RoomLadder::handler_wants_retry(size_t size, uint32_t retries, DeviceLock& lock) {
   const OutOfMemoryReport report{options_.device, size, pages_.free_bytes(), heaps_.measure(),
@@ -136,14 +192,20 @@ Error RoomLadder::climb(const Need& need, const std::function<Result<bool>()>& a
     }
     MILLPOND_TRY(fences_.require_health());
     MILLPOND_TRY(done.error());
+    const Result<bool> has_trimmed = mutex_.run([&](DeviceLock& lock) DEVICE_LOCKED {
+      return Result(trims < kMostTrims && trim_others(need, trims == 0, lock));
+    });
+    MILLPOND_TRY(has_trimmed.ok() ? fences_.require_health() : has_trimmed.error());
+    if (trims = *has_trimmed ? trims + 1 : 0; *has_trimmed) {
+      continue;
+    }
+    if (const Result<bool> on_host = attempt_on_host(need, attempt); !on_host.ok() || *on_host) {
+      return on_host.error();
+    }
     MILLPOND_TRY(mutex_.run([&](DeviceLock& lock) DEVICE_LOCKED {
-      if (trims < kMostTrims && trim_others(need, trims == 0, lock)) {
-        ++trims;
-        return fences_.require_health();
-      }
-      trims = 0;
-      return handler_wants_retry(need.size, retries++, lock) ? fences_.require_health()
-                                                             : Error::MemoryAllocationFailed;
+      return move_others_out(need, lock) || handler_wants_retry(need.size, retries++, lock)
+                 ? fences_.require_health()
+                 : Error::MemoryAllocationFailed;
     }));
   }
 }

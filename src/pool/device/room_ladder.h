@@ -14,7 +14,8 @@ namespace millpond::pool {
 /// bytes.
 /// 2. Any sleep or wake is waited for, and the other heaps are trimmed. This is repeated a few
 ///    times while it helps, as other threads may take the room.
-/// 3. The out-of-memory handler is called, and may send the request back to step 2.
+/// 3. Tags that may overflow go to the host: first the request's own growth, then others' pages.
+/// 4. The out-of-memory handler is called, and may send the request back to step 2.
 ///
 /// The request is tried after each step.
 class RoomLadder {
@@ -25,6 +26,12 @@ class RoomLadder {
     Heap* blocks_of = nullptr;
     /// Whether step 1 may record a device-wide event; asked only if it would. Empty for no.
     std::function<bool()> may_fence;
+    /// The heap that is coming back to the device, which therefore does not overflow.
+    const Heap* returning = nullptr;
+    /// The heap whose buffer grows, if that may overflow.
+    Heap* buffer_of = nullptr;
+
+    [[nodiscard]] Heap* growing() const { return blocks_of != nullptr ? blocks_of : buffer_of; }
   };
 
   RoomLadder(const Options& options, DeviceMutex& mutex, Budget& budget, Pages& pages,
@@ -66,6 +73,10 @@ class RoomLadder {
   void release_idle_for(const Need& need, DeviceLock& lock) DEVICE_LOCKED;
   /// Whether the request is worth another try.
   bool trim_others(const Need& need, bool is_first, DeviceLock& lock) DEVICE_LOCKED;
+  Result<bool> attempt_on_host(const Need& need,
+                               const std::function<Result<bool>()>& attempt) DEVICE_UNLOCKED;
+  /// Whether the device got any memory back.
+  bool move_others_out(const Need& need, DeviceLock& lock) DEVICE_LOCKED;
   bool handler_wants_retry(size_t size, uint32_t retries, DeviceLock& lock) DEVICE_LOCKED;
 
   const Options& options_;

@@ -44,10 +44,10 @@ Result<std::vector<LentPage>> Exports::lend(const PageRun& run, const std::share
   std::vector<LentPage> lent;
   for (const std::weak_ptr<ExportedPage>& each : run.pages) {
     const std::shared_ptr<ExportedPage> page = each.lock();
-    const std::optional<LentPage> found = page != nullptr ? pages_.lend(*page, loan) : std::nullopt;
-    if (!found) {
-      return fail(Error::NotFound, "that memory has been freed");
-    }
+    const Result<LentPage> found = page != nullptr
+                                       ? pages_.lend(*page, loan)
+                                       : fail(Error::NotFound, "that memory has been freed");
+    MILLPOND_TRY(found.error());
     lent.push_back(*found);
   }
   return lent;

@@ -53,8 +53,10 @@ Heap::Heap(DevicePool& pool, const Options& options, const Tag* tag, DeviceMutex
       named_streams_(sleep_, map_, caches_, tracked_, placer_, miss_path_),
       free_path_(mutex, fences, map_, caches_, debug_, tracked_, arenas_, waits_, collector_),
       range_check_(mutex, sleep_, map_, home_, regions_, caches_, tracked_),
-      sleeper_(tag != nullptr ? backup : nullptr, sleep_, budget, gauge_, pages_, regions_, caches_,
-               tracked_, waits_, shrinker_),
+      sleeper_(tag != nullptr ? backup : nullptr, sleep_, turns_, budget, gauge_, pages_, regions_,
+               caches_, tracked_, waits_, shrinker_),
+      mover_(tag != nullptr ? backup : nullptr, sleep_, turns_, pages_, waits_, shrinker_),
+      napper_(sleep_, map_, pages_, home_, windows_, caches_, tracked_),
       exports_(sleep_, map_, pages_, windows_, caches_, tracked_) {}
 
 Result<Address> Heap::serve(Request& request) noexcept {
@@ -112,7 +114,10 @@ Result<Address> Heap::serve(size_t size, size_t alignment, const FrameworkStream
 }
 
 size_t Heap::live_bytes() const {
-  return sleep_.is(SleepState::Phase::kAsleep) ? 0 : caches_.live_bytes() + regions_.live_bytes();
+  return sleep_.is(SleepState::Phase::kAsleep)
+             ? 0
+             : excess(caches_.live_bytes() + regions_.live_bytes(),
+                      pages_.on_host().bytes() + pages_.napping_live_bytes());
 }
 
 void Heap::list_held_addresses(std::vector<millpond::detail::Stretch>& all) const {
@@ -162,7 +167,9 @@ PoolStats Heap::measure() const {
       stats.pending_bytes += cache.pending_bytes();
     }
   }
+  size_t freed_napping = 0;
   for (const auto& [address, block] : tracked_.freed()) {
+    freed_napping += napper_.napping_bytes(block);
     (block.is_kept_for_graphs() ? stats.graph_bytes : stats.pending_bytes) += block.size;
   }
   stats.peak_live_bytes = std::max(gauge_.peak_with_outside(), stats.live_bytes);
@@ -171,10 +178,17 @@ PoolStats Heap::measure() const {
     stats.pending_bytes = 0;
     stats.peak_live_bytes = sleeper_.peak_restarts_at_wake() ? 0 : stats.peak_live_bytes;
   }
+  // A block that is freed during its nap is kept as if for a graph.
+  stats.asleep_bytes += pages_.napping_live_bytes();
+  stats.live_bytes = excess(stats.live_bytes, excess(pages_.napping_live_bytes(), freed_napping));
+  stats.graph_bytes = excess(stats.graph_bytes, freed_napping);
+  stats.host_bytes = pages_.on_host().bytes();
+  stats.peak_host_bytes = pages_.on_host().peak();
+  stats.host_limit_bytes = budget_.host().limit();
   stats.reserved_bytes = pages_.reserved().bytes();
   stats.peak_reserved_bytes = pages_.reserved().peak();
-  stats.cached_bytes =
-      excess(stats.reserved_bytes, stats.live_bytes + stats.pending_bytes + stats.graph_bytes);
+  stats.cached_bytes = excess(stats.reserved_bytes + stats.host_bytes,
+                              stats.live_bytes + stats.pending_bytes + stats.graph_bytes);
   stats.limit_bytes = budget_.limit();
   stats.memory_calls = pages_.calls();
   stats.fence_calls = events_.calls();

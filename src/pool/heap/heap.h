@@ -2,7 +2,9 @@
 
 #include "pool/heap/exports.h"
 #include "pool/heap/free_path.h"
+#include "pool/heap/mover.h"
 #include "pool/heap/named_streams.h"
+#include "pool/heap/napper.h"
 #include "pool/heap/range_check.h"
 #include "pool/heap/sleeper.h"
 
@@ -56,6 +58,10 @@ class Heap final : public AddressOwner {
   Shrinker& shrinker() { return shrinker_; }
   Throttle& throttle() { return throttle_; }
   Sleeper& sleeper() { return sleeper_; }
+  Mover& mover() { return mover_; }
+  Napper& napper() { return napper_; }
+  /// Of its sleeps, wakes and moves.
+  Turns& turns() { return turns_; }
   Exports& exports() { return exports_; }
   Arenas& arenas() { return arenas_; }
   NamedStreams& named_streams() { return named_streams_; }
@@ -80,7 +86,7 @@ class Heap final : public AddressOwner {
     caches_.set_counted_for_device(counted);
     regions_.set_counted_for_device(counted);
   }
-  /// Exact; 0 while asleep.
+  /// Without what is asleep, and at least without what is on the host.
   [[nodiscard]] size_t live_bytes() const DEVICE_LOCKED;
   [[nodiscard]] std::vector<Range> home_pages() const DEVICE_LOCKED { return home_.pages(); }
   /// Adds those of `detail::held_addresses`, in any order.
@@ -99,7 +105,7 @@ class Heap final : public AddressOwner {
 
   /// Some thread is at work on the heap with the mutex free, which a child could never finish.
   [[nodiscard]] bool is_in_transition() const DEVICE_LOCKED {
-    return sleeper_.is_busy() || pages_.has_asides();
+    return turns_.is_taken() || pages_.has_asides();
   }
   void lock_for_fork() DEVICE_LOCKED;
   void unlock_after_fork() DEVICE_LOCKED;
@@ -116,6 +122,7 @@ class Heap final : public AddressOwner {
   Fences& fences_;
   const Budget& budget_;
   SleepState sleep_;
+  Turns turns_;
   BlockMap map_;
   LiveGauge gauge_;
   Events events_;
@@ -141,6 +148,8 @@ class Heap final : public AddressOwner {
   FreePath free_path_;
   RangeCheck range_check_;
   Sleeper sleeper_;
+  Mover mover_;
+  Napper napper_;
   Exports exports_;
 };
 

@@ -19,6 +19,20 @@ void Shrinker::mark_closed_regions() {
   regions_.disuse_closed(streamless.epochs().completed());
 }
 
+void Shrinker::recall_idle_pages(DeviceLock& lock) {
+  std::vector<Range> pages;
+  {
+    StreamCache& idle = caches_.idle();
+    const Locked guard(idle);
+    const FreeList& blocks = idle.blocks();
+    blocks.for_each(0, [&](FreeList::Index index) DEVICE_LOCKED {
+      std::ranges::copy(pages_.list(pages_.whole_pages_in(blocks[index]), true),
+                        std::back_inserter(pages));
+    });
+  }
+  (void)pages_.recall(pages, lock);
+}
+
 Error Shrinker::mark_idle_pages(DeviceLock& lock, size_t enough, Address from) {
   MILLPOND_TRY(debug_.flush(lock));
   // Freeing a plain allocation waits for the whole device, which a capture forbids.
@@ -26,6 +40,7 @@ Error Shrinker::mark_idle_pages(DeviceLock& lock, size_t enough, Address from) {
     return Error::Ok;
   }
   if (enough == SIZE_MAX) {
+    recall_idle_pages(lock);
     windows_.retire_all();
   }
   StreamCache& idle = caches_.idle();
@@ -36,8 +51,13 @@ Error Shrinker::mark_idle_pages(DeviceLock& lock, size_t enough, Address from) {
     if (Range pages = pages_.whole_pages_in(blocks[index]);
         !pages.empty() && pages.start >= from && enough != 0) {
       pages = pages_.pages_around({pages.end - std::min(enough, pages.size()), pages.end});
-      enough = excess(enough, pages.size());
-      taken.emplace_back(index, pages);
+      // A page that is still lent cannot go, and stays of use here. The highest stretch is cut
+      // first, so that the rest keeps the index.
+      const std::vector<Range> stretches = pages_.unlent_stretches_in(pages);
+      for (auto stretch = stretches.rbegin(); stretch != stretches.rend(); ++stretch) {
+        enough = excess(enough, stretch->size());
+        taken.emplace_back(index, *stretch);
+      }
     }
   });
   idle.reserve(taken.size());

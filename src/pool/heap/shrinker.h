@@ -41,6 +41,7 @@ class Shrinker {
   Error release_unused(DeviceLock& lock) DEVICE_LOCKED;
 
  private:
+  void recall_idle_pages(DeviceLock& lock) DEVICE_LOCKED;
   void mark_closed_regions() DEVICE_LOCKED;
   Error mark_idle_pages(DeviceLock& lock, size_t enough, Address from) DEVICE_LOCKED;
 

@@ -10,7 +10,7 @@ namespace millpond::pool {
 /// Whether a heap may be used. Read with no lock.
 class SleepState {
  public:
-  enum class Phase : uint8_t { kAwake, kFallingAsleep, kAsleep };
+  enum class Phase : uint8_t { kAwake, kFallingAsleep, kAsleep, kMoving };
 
   explicit SleepState(const Tag* tag) : tag_(tag) {}
 
@@ -21,8 +21,10 @@ class SleepState {
 
   [[nodiscard]] Error require_awake() const {
     return is_awake() ? Error::Ok
-                      : fail(Error::InvalidState, "the tag \"%s\" is asleep; wake it first",
-                             name_of(tag_));
+                      : fail(Error::InvalidState, "the tag \"%s\" %s", name_of(tag_),
+                             is(Phase::kMoving)
+                                 ? "is being moved, or its move has failed and must be made again"
+                                 : "is asleep; wake it first");
   }
   [[nodiscard]] Error require_asleep() const {
     return is(Phase::kAsleep)

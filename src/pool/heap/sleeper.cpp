@@ -4,33 +4,6 @@
 
 namespace millpond::pool {
 
-/// Waits for any other sleep or wake of the heap, and keeps out the next for its scope.
-class Sleeper::Turn {
- public:
-  Turn(std::atomic<bool>& is_busy, DeviceLock& lock) DEVICE_LOCKED : is_busy_(is_busy) {
-    while (is_busy_.exchange(true)) {
-      lock.without([&] { is_busy_.wait(true); });
-    }
-  }
-  ~Turn() {
-    is_busy_.store(false);
-    is_busy_.notify_all();
-  }
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
-
- private:
-  std::atomic<bool>& is_busy_;
-};
-
-bool Sleeper::wait_if_busy(DeviceLock& lock) {
-  const bool was_busy = is_busy();
-  if (was_busy) {
-    lock.without([&] { is_busy_.wait(true); });
-  }
-  return was_busy;
-}
-
 // A trim on another thread pins a page that is in use while it unmaps an alias of it.
 void Sleeper::wait_for_trims(DeviceLock& lock) {
   while (pages_.wait_for_asides(lock)) {
@@ -50,14 +23,14 @@ void Sleeper::free_host_memory(DeviceLock& lock) {
 }
 
 void Sleeper::release_host_memory(DeviceLock& lock) {
-  if (!is_busy() && !pages_.has_saved_pages()) {
+  if (!turns_.is_taken() && !pages_.has_saved_pages()) {
     free_host_memory(lock);
   }
 }
 
 Error Sleeper::fall_asleep(bool keep, DeviceLock& lock) {
   // No page is lent from now on, as the heap is no longer awake.
-  if (const std::optional<int> holder = pages_.recall_all(lock)) {
+  if (const std::optional<int> holder = pages_.recall(pages_.list({0, UINTPTR_MAX}, false), lock)) {
     return fail(Error::InvalidState,
                 "cannot put the tag \"%s\" to sleep: memory that was exported from it is still in "
                 "use in process %d",
@@ -80,9 +53,14 @@ Error Sleeper::fall_asleep(bool keep, DeviceLock& lock) {
 }
 
 Error Sleeper::sleep(bool keep, DeviceLock& lock) {
-  const Turn turn(is_busy_, lock);
+  const Turn turn(turns_, lock);
   if (pages_.pages_stay()) {
     return fail(Error::NotSupported, "pages that are set up for RDMA cannot sleep");
+  }
+  if (pages_.has_napping_pages()) {
+    return fail(Error::InvalidState,
+                "some blocks of the tag \"%s\" are asleep already; wake them first",
+                name_of(state_.tag()));
   }
   if (state_.is_awake()) {
     state_.set(Phase::kFallingAsleep);
@@ -90,7 +68,8 @@ Error Sleeper::sleep(bool keep, DeviceLock& lock) {
         catch_host_exhaustion([&]() DEVICE_LOCKED { return fall_asleep(keep, lock); });
     set_awake(error != Error::Ok);
     MILLPOND_TRY(error);
-  } else if (pages_.reserved().bytes() == 0) {
+  } else if (!state_.is(Phase::kAsleep) ||
+             pages_.reserved().bytes() + pages_.on_host().bytes() == 0) {
     return state_.require_awake();
   }
   wait_for_trims(lock);
@@ -100,15 +79,41 @@ Error Sleeper::sleep(bool keep, DeviceLock& lock) {
   return Error::Ok;
 }
 
+std::vector<Span<uint8_t>> Sleeper::find(Range range, DeviceLock& lock) {
+  const Turn turn(turns_, lock);
+  std::vector<PageTable::Moved> parts = tracked_.moved_parts();
+  std::ranges::sort(parts, {}, &PageTable::Moved::alias);
+  parts.push_back({range, range.start});
+  std::vector<Span<uint8_t>> pieces;
+  Address next = range.start;
+  for (const auto [home, alias] : parts) {
+    for (const Address end = std::min(range.end, alias + home.size());
+         alias <= next && next < end;) {
+      const Address from = home.start + (next - alias);
+      auto* saved = static_cast<uint8_t*>(to_pointer(pages_.saved_at(from)));
+      if (saved == nullptr) {
+        return {};
+      }
+      if (pieces.empty() || pieces.back().data() + pieces.back().size() != saved) {
+        pieces.emplace_back(saved, size_t{0});
+      }
+      const size_t size = std::min(end - next, kGranule - from % kGranule);
+      pieces.back() = {pieces.back().data(), pieces.back().size() + size};
+      next += size;
+    }
+  }
+  return pieces;
+}
+
 Result<size_t> Sleeper::prepare_wake(DeviceLock& lock) {
-  const Turn turn(is_busy_, lock);
+  const Turn turn(turns_, lock);
   MILLPOND_TRY(state_.require_asleep());
   MILLPOND_TRY(shrinker_.trim(lock));
   return pages_.missing_bytes();
 }
 
 Result<bool> Sleeper::try_wake(DeviceLock& lock) {
-  const Turn turn(is_busy_, lock);
+  const Turn turn(turns_, lock);
   MILLPOND_TRY(state_.require_asleep());
   wait_for_trims(lock);
   const Error error = pages_.missing_bytes() <= budget_.room()

@@ -1,10 +1,12 @@
 #pragma once
 
-#include <atomic>
+#include <millpond/span.h>
+
 #include <memory>
 
 #include "pool/heap/shrinker.h"
 #include "pool/heap/sleep_state.h"
+#include "pool/turns.h"
 
 namespace millpond::pool {
 
@@ -14,12 +16,13 @@ namespace millpond::pool {
 class Sleeper {
  public:
   /// Without `backup` the heap never sleeps.
-  Sleeper(HostBackup* backup, SleepState& state, const Budget& budget, LiveGauge& gauge,
-          PageTable& pages, Regions& regions, StreamCaches& caches, const TrackedBlocks& tracked,
-          DeviceWaits& waits, Shrinker& shrinker)
+  Sleeper(HostBackup* backup, SleepState& state, Turns& turns, const Budget& budget,
+          LiveGauge& gauge, PageTable& pages, Regions& regions, StreamCaches& caches,
+          const TrackedBlocks& tracked, DeviceWaits& waits, Shrinker& shrinker)
       : backup_(backup),
         copies_(backup != nullptr ? backup->make_queue() : nullptr),
         state_(state),
+        turns_(turns),
         budget_(budget),
         gauge_(gauge),
         pages_(pages),
@@ -40,11 +43,8 @@ class Sleeper {
   /// Gives back the host memory, unless it holds contents or is being filled.
   void release_host_memory(DeviceLock& lock) DEVICE_LOCKED;
 
-  /// A sleep or a wake is under way.
-  [[nodiscard]] bool is_busy() const { return is_busy_.load(); }
-
-  /// Blocks until that has ended; false if there was none.
-  bool wait_if_busy(DeviceLock& lock) DEVICE_LOCKED;
+  /// See `detail::find_asleep`.
+  std::vector<Span<uint8_t>> find(Range range, DeviceLock& lock) DEVICE_LOCKED;
 
   /// The heap's own gauge counts its sleeping blocks, so a reset of the peak is made again at the
   /// wake.
@@ -53,7 +53,7 @@ class Sleeper {
 
  private:
   using Phase = SleepState::Phase;
-  class Turn;
+  using Turn = Turns::Turn;
 
   Error fall_asleep(bool keep, DeviceLock& lock) DEVICE_LOCKED;
   void wait_for_trims(DeviceLock& lock) DEVICE_LOCKED;
@@ -64,6 +64,7 @@ class Sleeper {
   /// Used by the one thread whose turn it is.
   const std::unique_ptr<CopyQueue> copies_;
   SleepState& state_;
+  Turns& turns_;
   const Budget& budget_;
   LiveGauge& gauge_;
   PageTable& pages_;
@@ -72,8 +73,6 @@ class Sleeper {
   const TrackedBlocks& tracked_;
   DeviceWaits& waits_;
   Shrinker& shrinker_;
-  /// Written under the mutex.
-  std::atomic<bool> is_busy_{false};
   Range host_ DEVICE_GUARDED;
   bool peak_restarts_at_wake_ DEVICE_GUARDED = false;
 };

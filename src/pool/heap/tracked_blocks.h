@@ -98,6 +98,13 @@ class TrackedBlocks {
   /// The parts of the live blocks that are in windows.
   [[nodiscard]] std::vector<PageTable::Moved> moved_parts() const DEVICE_LOCKED;
 
+  template <typename Visit>
+  void for_each_freed(Address address, Visit visit) DEVICE_LOCKED {
+    for (auto [entry, last] = freed_.equal_range(address); entry != last; ++entry) {
+      visit(entry->second);
+    }
+  }
+
   [[nodiscard]] const Live& live() const DEVICE_LOCKED { return live_; }
   [[nodiscard]] const Freed& freed() const DEVICE_LOCKED { return freed_; }
 

@@ -72,7 +72,7 @@ size_t Growth::page_size(Step step, size_t request_size) const {
 }
 
 bool Growth::is_hopeless(size_t size) const {
-  return caches_.live_bytes() + size > reserved() + std::min(budget_.room(), pages_.headroom());
+  return caches_.live_bytes() + size > reserved() + std::min(pages_.room(), pages_.headroom());
 }
 
 size_t Growth::peak_with(size_t size) const {

@@ -55,7 +55,7 @@ class Growth {
   }
 
   /// What the limit leaves, in whole granules.
-  [[nodiscard]] size_t room() const DEVICE_LOCKED { return round_down(budget_.room(), kGranule); }
+  [[nodiscard]] size_t room() const DEVICE_LOCKED { return round_down(pages_.room(), kGranule); }
   /// Whether no amount of growth or waiting could serve `size` more. Asks the driver.
   [[nodiscard]] bool is_hopeless(size_t size) const DEVICE_LOCKED;
 

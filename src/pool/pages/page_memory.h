@@ -18,6 +18,15 @@ class PageMemory {
     return memory;
   }
 
+  /// It has none yet.
+  static PageMemory to_be_made(bool on_host) {
+    PageMemory memory;
+    memory.is_on_host_ = on_host;
+    return memory;
+  }
+
+  /// Where it is, or will next be made.
+  [[nodiscard]] bool is_on_host() const { return is_on_host_; }
   [[nodiscard]] bool exists() const { return has_handle_ || is_mapped_; }
   [[nodiscard]] bool is_mapped() const { return is_mapped_; }
   [[nodiscard]] PageHandle handle() const { return handle_; }
@@ -26,7 +35,8 @@ class PageMemory {
   Error attach(Range home, VirtualPages& source, std::atomic<uint64_t>& calls) {
     if (!has_handle_) {
       calls.fetch_add(1, std::memory_order_relaxed);
-      const Result<PageHandle> handle = source.create(home.size());
+      const Result<PageHandle> handle =
+          is_on_host_ ? source.create_on_host(home.size()) : source.create(home.size());
       MILLPOND_TRY(handle.error());
       handle_ = *handle;
       has_handle_ = true;
@@ -39,12 +49,17 @@ class PageMemory {
     return Error::Ok;
   }
 
-  Error detach(Range home, VirtualPages& source, std::atomic<uint64_t>& calls) {
+  Error unmap(Range home, VirtualPages& source, std::atomic<uint64_t>& calls) {
     if (is_mapped_) {
       calls.fetch_add(1, std::memory_order_relaxed);
       MILLPOND_TRY(source.unmap(home));
       is_mapped_ = false;
     }
+    return Error::Ok;
+  }
+
+  Error detach(Range home, VirtualPages& source, std::atomic<uint64_t>& calls) {
+    MILLPOND_TRY(unmap(home, source, calls));
     if (has_handle_) {
       calls.fetch_add(1, std::memory_order_relaxed);
       MILLPOND_TRY(source.release(handle_));
@@ -57,6 +72,7 @@ class PageMemory {
   PageHandle handle_ = 0;
   bool has_handle_ = false;
   bool is_mapped_ = false;
+  bool is_on_host_ = false;
 };
 
 }  // namespace millpond::pool

@@ -10,7 +10,7 @@ namespace {
 // Whatever happened, no copy may be left running on memory that is about to go.
 Error finish(CopyQueue& copies) { return copies.wait() == Error::Ok ? Error::Ok : copies.wait(); }
 
-Error recall(const Loans& loans) {
+Error recall_each(const Loans& loans) {
   for (const std::shared_ptr<Loan>& loan : loans) {
     loan->recall();
   }
@@ -46,16 +46,16 @@ class PageTable::Pins {
   std::vector<Entry> entries_;
 };
 
-void PageTable::count_in(Use use, size_t bytes, Budget::Claim& claim) {
-  claim.commit(bytes);
-  reserved_.add(bytes);
-  region_bytes_ += use == Use::kRegion ? bytes : 0;
+void PageTable::count_in(const Page& page, Budget::Claim& claim) {
+  claim.commit(page.size);
+  (page.memory.is_on_host() ? on_host_ : reserved_).add(page.size);
+  held_[static_cast<size_t>(page.use)] += page.nap ? 0 : page.size;
 }
 
-void PageTable::count_out(Use use, size_t bytes) {
-  budget_.give_back(bytes);
-  reserved_.remove(bytes);
-  region_bytes_ -= use == Use::kRegion ? bytes : 0;
+void PageTable::count_out(const Page& page) {
+  budget_at(page.memory.is_on_host()).give_back(page.size);
+  (page.memory.is_on_host() ? on_host_ : reserved_).remove(page.size);
+  held_[static_cast<size_t>(page.use)] -= page.nap ? 0 : page.size;
 }
 
 Result<Range> PageTable::reserve(size_t size, AddressKind kind) {
@@ -83,13 +83,22 @@ Error PageTable::unreserve(Range range) {
 }
 
 // The mutex is let go of if `lock` is given; the page is then pinned.
-Error PageTable::attach(Page& page, Address start, Budget::Claim& claim, DeviceLock* lock) {
+Error PageTable::attach(Page& page, Address start, Budget::Claim* claim, DeviceLock* lock) {
   PageMemory memory = page.memory;
+  Budget& budget = budget_at(memory.is_on_host());
+  const size_t missing = memory.exists() || claim != nullptr ? 0 : page.size;
+  if (missing > budget.room()) {
+    return fail(Error::MemoryAllocationFailed, "a page of %s would pass the %s limit",
+                SizeText(missing).c_str(), memory.is_on_host() ? "host" : "device's");
+  }
+  Budget::Claim own_claim(budget, missing);
   const auto work = [&, home = Range{start, start + page.size}] {
     return memory.attach(home, *virtual_source_, calls_);
   };
   const Error error = lock != nullptr ? lock->without(work) : work();
-  count_in(page.use, memory.exists() && !page.memory.exists() ? page.size : 0, claim);
+  if (memory.exists() && !page.memory.exists()) {
+    count_in(page, claim != nullptr ? *claim : own_claim);
+  }
   page.memory = memory;
   return error;
 }
@@ -118,7 +127,9 @@ Error PageTable::detach(Page& page, Address start, Run run) {
     }
     return memory.detach({start, start + size}, *virtual_source_, calls_);
   });
-  count_out(page.use, page.memory.exists() && !memory.exists() ? page.size : 0);
+  if (page.memory.exists() && !memory.exists()) {
+    count_out(page);
+  }
   for (Alias& alias : std::span(page.aliases).first(unmapped)) {
     alias.is_mapped = false;
   }
@@ -132,13 +143,15 @@ Error PageTable::vacate(Entry entry, DeviceLock& lock) {
 }
 
 Error PageTable::fill(Range range, Use use, const std::function<size_t(Address)>& size_at) {
-  Budget::Claim claim(budget_, range.size());
+  const bool on_host = host_wishes_ != 0;
+  Budget::Claim claim(budget_at(on_host), range.size());
   for (Address start = range.start; start < range.end;) {
     Page& page = pages_[start];
     page.size = std::min(size_at(start), range.end - start);
     page.use = use;
     page.in_use = true;
-    MILLPOND_TRY(attach(page, start, claim, nullptr));
+    page.memory = PageMemory::to_be_made(on_host);
+    MILLPOND_TRY(attach(page, start, &claim, nullptr));
     start += page.size;
   }
   return grant_access(range);
@@ -164,7 +177,7 @@ Error PageTable::add_shared(Range range, int& descriptor, bool writable) {
     Budget::Claim claim(budget_, page.size);
     MILLPOND_TRY(call().map_shared(range, descriptor));
     page.memory = PageMemory::shared();
-    count_in(page.use, page.size, claim);
+    count_in(page, claim);
   }
   MILLPOND_TRY(grant_access(entry));
   page.in_use = true;
@@ -186,7 +199,9 @@ Result<Address> PageTable::allocate_plain(size_t size, AddressKind kind, DeviceL
     }
     return made;
   });
-  count_in(Use::kBlocks, start.ok() ? size : 0, claim);
+  if (start.ok()) {
+    count_in({.size = size}, claim);
+  }
   return start;
 }
 
@@ -202,7 +217,7 @@ Error PageTable::free_plain(Range range, AddressKind kind, DeviceLock& lock) {
     }
     return error;
   }));
-  count_out(Use::kBlocks, range.size());
+  count_out({.size = range.size()});
   return Error::Ok;
 }
 
@@ -231,8 +246,8 @@ Error PageTable::release_unused(Range range, DeviceLock* lock) {
        entry != pages_.end() && entry->first < range.end;) {
     Page& page = entry->second;
     if (!page.in_use && page.pins == 0 && page.held_loan() != nullptr && lock != nullptr) {
-      MILLPOND_TRY(
-          pinned_aside(page, lock, [loans = page.exported->loans()] { return recall(loans); }));
+      MILLPOND_TRY(pinned_aside(page, lock,
+                                [loans = page.exported->loans()] { return recall_each(loans); }));
     }
     const bool goes = !page.in_use && page.pins == 0 && page.held_loan() == nullptr;
     const auto run = [&](auto work) DEVICE_LOCKED {
@@ -354,28 +369,44 @@ std::shared_ptr<ExportedPage> PageTable::mark_exported(Address home, Address add
   return page.exported;
 }
 
-std::optional<LentPage> PageTable::lend(ExportedPage& page, const std::shared_ptr<Loan>& loan) {
+Result<LentPage> PageTable::lend(ExportedPage& page, const std::shared_ptr<Loan>& loan) {
   const Page& own = pages_.at(page.home());
   if (!own.in_use) {
-    return std::nullopt;
+    return fail(Error::NotFound, "that memory has been freed");
+  }
+  if (own.nap || own.memory.is_on_host()) {
+    return fail(Error::InvalidState, "that memory is %s", own.nap ? "asleep" : "on the host");
   }
   page.add(loan);
   return LentPage{own.memory.handle(), own.size};
 }
 
-std::optional<int> PageTable::recall_all(DeviceLock& lock) {
+std::optional<int> PageTable::recall(std::span<const Range> pages, DeviceLock& lock) {
   Loans loans;
-  for (const auto& [start, page] : pages_) {
-    if (page.held_loan() != nullptr) {
+  for (const Range home : pages) {
+    if (const Page& page = pages_.at(home.start); page.held_loan() != nullptr) {
       loans.insert(loans.end(), page.exported->loans().begin(), page.exported->loans().end());
     }
   }
   std::sort(loans.begin(), loans.end());
   loans.erase(std::unique(loans.begin(), loans.end()), loans.end());
-  (void)(loans.empty() ? Error::Ok : lock.without([&] { return recall(loans); }));
+  (void)(loans.empty() ? Error::Ok : lock.without([&] { return recall_each(loans); }));
   const auto held =
       std::find_if(loans.begin(), loans.end(), [](const auto& loan) { return loan->is_held(); });
   return held != loans.end() ? std::optional((*held)->process()) : std::nullopt;
+}
+
+std::vector<Range> PageTable::unlent_stretches_in(Range pages) const {
+  std::vector<Range> stretches;
+  for (auto entry = pages_.lower_bound(pages.start);
+       entry != pages_.end() && entry->first < pages.end; ++entry) {
+    if (entry->second.held_loan() != nullptr) {
+      stretches.push_back({std::exchange(pages.start, range_of(*entry).end), entry->first});
+    }
+  }
+  stretches.push_back(pages);
+  std::erase_if(stretches, [](Range stretch) { return stretch.empty(); });
+  return stretches;
 }
 
 // The backups of neighbouring pages are neighbours too.
@@ -445,7 +476,8 @@ Error PageTable::map_aliases(Page& page, DeviceLock& lock) {
 Error PageTable::restore(const Pins& pins, CopyQueue& copies, DeviceLock& lock) {
   Budget::Claim claim(budget_, missing_bytes());
   for (const Entry entry : pins.entries()) {
-    MILLPOND_TRY(attach(entry->second, entry->first, claim, &lock));
+    Page& page = entry->second;
+    MILLPOND_TRY(attach(page, entry->first, page.memory.is_on_host() ? nullptr : &claim, &lock));
     const auto grant_and_copy = [&, home = range_of(*entry), backup = entry->second.backup] {
       MILLPOND_TRY(call().grant_access(home, true));
       return backup != 0 ? copies.add(home.start, backup, home.size()) : Error::Ok;
@@ -476,6 +508,106 @@ Error PageTable::restore(std::span<const Moved> moved, CopyQueue& copies, Device
   return error;
 }
 
+Address PageTable::saved_at(Address address) const {
+  const auto after = pages_.upper_bound(address);
+  if (after == pages_.begin()) {
+    return 0;
+  }
+  const auto& [start, page] = *std::prev(after);
+  return page.backup != 0 && address < start + page.size ? page.backup + (address - start) : 0;
+}
+
+void PageTable::set_napping(Address home, std::optional<size_t> live_bytes) {
+  Page& page = pages_.at(home);
+  napping_pages_ += (live_bytes ? 1 : 0) - (page.nap ? size_t{1} : 0);
+  napping_live_bytes_ += live_bytes.value_or(0) - page.nap.value_or(0);
+  if (page.nap && !live_bytes && !page.memory.exists()) {
+    held_[static_cast<size_t>(page.use)] -= page.size;
+  }
+  page.nap = live_bytes;
+}
+
+// A trim pins a page that is in use while it unmaps an alias of it.
+PageTable::Page& PageTable::unpinned(Address home, DeviceLock& lock) {
+  Page& page = pages_.at(home);
+  while (page.pins != 0 && wait_for_asides(lock)) {
+  }
+  return page;
+}
+
+Error PageTable::vacate(Address home, DeviceLock& lock) {
+  Page& page = unpinned(home, lock);
+  return detach(page, home,
+                [&](auto work) DEVICE_LOCKED { return pinned_aside(page, &lock, work); });
+}
+
+Error PageTable::occupy(Address home, DeviceLock& lock) {
+  Page& page = unpinned(home, lock);
+  ++page.pins;
+  const Error error = catch_host_exhaustion([&]() DEVICE_LOCKED {
+    MILLPOND_TRY(attach(page, home, nullptr, &lock));
+    MILLPOND_TRY(lock.without(
+        [&, range = Range{home, home + page.size}] { return call().grant_access(range, true); }));
+    return map_aliases(page, lock);
+  });
+  --page.pins;
+  return error == Error::Ok ? catch_up_on_grants() : error;
+}
+
+Error PageTable::replace_memory(Range page, PageMemory& twin, Range twins_place,
+                                Budget::Claim& claim, DeviceLock& lock) {
+  MILLPOND_TRY(lock.without([&] { return twin.unmap(twins_place, *virtual_source_, calls_); }));
+  MILLPOND_TRY(vacate(page.start, lock));
+  Page& own = pages_.at(page.start);
+  own.memory = std::exchange(twin, {});
+  count_in(own, claim);
+  return occupy(page.start, lock);
+}
+
+Error PageTable::move(std::span<const Range> pages, bool to_host, CopyQueue& copies,
+                      DeviceLock& lock) {
+  std::vector<PageMemory> twins(pages.size(), PageMemory::to_be_made(to_host));
+  std::vector<Range> places;
+  for (const Range page : pages) {
+    const Address start = places.empty() ? 0 : places.back().end;
+    places.push_back({start, start + page.size()});
+  }
+  const size_t bytes = places.back().end;
+  if (bytes > budget_at(to_host).room()) {
+    return fail(Error::MemoryAllocationFailed, "another thread took the room for the pages");
+  }
+  Budget::Claim claim(budget_at(to_host), bytes);
+  const Result<Address> scratch = call().reserve(bytes);
+  MILLPOND_TRY(scratch.error());
+  for (Range& place : places) {
+    place = {*scratch + place.start, *scratch + place.end};
+  }
+  const auto fill_twins = [&] {
+    for (size_t index = 0; index < pages.size(); ++index) {
+      MILLPOND_TRY(twins[index].attach(places[index], *virtual_source_, calls_));
+      MILLPOND_TRY(call().grant_access(places[index], true));
+      MILLPOND_TRY(copies.add(places[index].start, pages[index].start, pages[index].size()));
+    }
+    return Error::Ok;
+  };
+  Error error = aside(lock, [&](Pages& /*source*/) {
+    const Error queued = fill_twins();
+    const Error finished = finish(copies);
+    return queued != Error::Ok ? queued : finished;
+  });
+  for (size_t index = 0; index < pages.size(); ++index) {
+    error = error != Error::Ok
+                ? error
+                : replace_memory(pages[index], twins[index], places[index], claim, lock);
+    (void)twins[index].detach(places[index], *virtual_source_, calls_);
+  }
+  // Nothing else knows of the addresses, so there is no later chance.
+  if (const Range spare{*scratch, *scratch + bytes}; call().unreserve(spare) != Error::Ok) {
+    (void)call().unreserve(spare);
+  }
+  return error;
+}
+
 size_t PageTable::bytes_in_use() const {
   size_t bytes = 0;
   for (const auto& [start, page] : pages_) {
@@ -487,7 +619,7 @@ size_t PageTable::bytes_in_use() const {
 size_t PageTable::missing_bytes() const {
   size_t bytes = 0;
   for (const auto& [start, page] : pages_) {
-    bytes += page.in_use && page.place() != Place::kDevice ? page.size : 0;
+    bytes += page.in_use && !page.memory.exists() && !page.memory.is_on_host() ? page.size : 0;
   }
   return bytes;
 }
@@ -501,7 +633,7 @@ bool PageTable::has_saved_pages() const {
 size_t PageTable::recount() const {
   size_t bytes = 0;
   for (const auto& [start, page] : pages_) {
-    bytes += page.place() == Place::kDevice ? page.size : page.allocation.size();
+    bytes += page.memory.exists() && !page.memory.is_on_host() ? page.size : page.allocation.size();
   }
   return bytes;
 }

@@ -77,10 +77,15 @@ class PageTable {
 
   /// Null unless the page at `home` is in use, and mapped at `address`.
   std::shared_ptr<ExportedPage> mark_exported(Address home, Address address) DEVICE_LOCKED;
-  /// The loan is already held. Empty if the page is on its way back to the system.
-  std::optional<LentPage> lend(ExportedPage& page, const std::shared_ptr<Loan>& loan) DEVICE_LOCKED;
-  /// Asks for every page back, and gives a process that still holds one, if any.
-  std::optional<int> recall_all(DeviceLock& lock) DEVICE_LOCKED;
+  /// The loan is already held.
+  Result<LentPage> lend(ExportedPage& page, const std::shared_ptr<Loan>& loan) DEVICE_LOCKED;
+  /// Asks for these pages back, and gives a process that still holds one, if any.
+  std::optional<int> recall(std::span<const Range> pages, DeviceLock& lock) DEVICE_LOCKED;
+  [[nodiscard]] bool is_lent(Address home) const DEVICE_LOCKED {
+    return pages_.at(home).held_loan() != nullptr;
+  }
+  /// What is left of whole pages without those that are lent, in order.
+  [[nodiscard]] std::vector<Range> unlent_stretches_in(Range pages) const DEVICE_LOCKED;
 
   // Sleep. Each of these pins the pages, and lets go of the mutex for all that it asks of the
   // driver. No `aside` is under way at the call. A page keeps its aliases through a sleep.
@@ -97,6 +102,40 @@ class PageTable {
   /// What `restore` would add to the reserved bytes.
   [[nodiscard]] size_t missing_bytes() const DEVICE_LOCKED;
   [[nodiscard]] bool has_saved_pages() const DEVICE_LOCKED;
+
+  /// Where the byte at a home address has been saved, or 0.
+  [[nodiscard]] Address saved_at(Address address) const DEVICE_LOCKED;
+
+  // One page that is in use, while the rest of the heap goes on. These let go of the mutex for all
+  // that they ask of the driver, and a second call takes up a failed one.
+
+  /// With a value, the page is napping, and has that many live bytes. It counts as held by the
+  /// heap whether or not it has memory.
+  void set_napping(Address home, std::optional<size_t> live_bytes) DEVICE_LOCKED;
+  [[nodiscard]] bool is_napping(Address home) const DEVICE_LOCKED {
+    return pages_.at(home).nap.has_value();
+  }
+  [[nodiscard]] bool has_napping_pages() const DEVICE_LOCKED { return napping_pages_ != 0; }
+  [[nodiscard]] bool has_memory(Address home) const DEVICE_LOCKED {
+    return pages_.at(home).memory.exists();
+  }
+  /// Takes its memory away.
+  Error vacate(Address home, DeviceLock& lock) DEVICE_LOCKED;
+  /// Gives it memory if it has none, and makes it usable at all its addresses.
+  Error occupy(Address home, DeviceLock& lock) DEVICE_LOCKED;
+
+  // Host memory.
+
+  [[nodiscard]] bool is_on_host(Address home) const DEVICE_LOCKED {
+    return pages_.at(home).memory.is_on_host();
+  }
+  /// While more calls have said true than false, new pages are made there.
+  void want_growth_on_host(bool is_wanted) DEVICE_LOCKED { host_wishes_ += is_wanted ? 1 : -1; }
+  /// Gives these pages new memory on the other side, with the same contents. No work may use them.
+  /// After a failure, each has its contents on one side, and needs `occupy`.
+  Error move(std::span<const Range> pages, bool to_host, CopyQueue& copies,
+             DeviceLock& lock) DEVICE_LOCKED;
+  Error require_host_pages() { return virtual_source_->require_host_pages(); }
 
   // Plain allocations, which are counted as reserved but are not pages.
 
@@ -128,12 +167,19 @@ class PageTable {
   [[nodiscard]] std::vector<Range> gaps_in(Range range) const DEVICE_LOCKED;
   [[nodiscard]] bool has_page_in(Range range) const DEVICE_LOCKED;
 
+  /// Wherever they are, with those that are napping.
   [[nodiscard]] size_t reserved(Use use) const DEVICE_LOCKED {
-    return use == Use::kRegion ? region_bytes_ : reserved_.bytes() - region_bytes_;
+    return held_[static_cast<size_t>(use)];
   }
+  /// On the device.
   [[nodiscard]] const ByteCounter& reserved() const DEVICE_LOCKED { return reserved_; }
-  void reset_peak() DEVICE_LOCKED { reserved_.reset_peak(); }
-  /// The bytes behind the pages, counted afresh.
+  [[nodiscard]] const ByteCounter& on_host() const DEVICE_LOCKED { return on_host_; }
+  [[nodiscard]] size_t napping_live_bytes() const DEVICE_LOCKED { return napping_live_bytes_; }
+  void reset_peak() DEVICE_LOCKED {
+    reserved_.reset_peak();
+    on_host_.reset_peak();
+  }
+  /// The bytes on the device, counted afresh.
   [[nodiscard]] size_t recount() const DEVICE_LOCKED;
   [[nodiscard]] uint64_t calls() const { return calls_.load(std::memory_order_relaxed); }
 
@@ -142,12 +188,16 @@ class PageTable {
   [[nodiscard]] bool pages_stay() const DEVICE_LOCKED { return stay_; }
 
   [[nodiscard]] size_t total_bytes() const { return source_.total_bytes(); }
+  /// What the limit leaves where the heap grows.
+  [[nodiscard]] size_t room() const DEVICE_LOCKED { return budget_at(host_wishes_ != 0).room(); }
   /// Asks the driver. No growth past this can succeed.
-  size_t headroom() { return source_.headroom(); }
+  size_t headroom() DEVICE_LOCKED { return headroom_at(host_wishes_ != 0); }
+  size_t headroom_at(bool on_host) {
+    return on_host ? virtual_source_->host_headroom() : source_.headroom();
+  }
+  [[nodiscard]] Budget& budget_at(bool on_host) const { return on_host ? budget_.host() : budget_; }
 
  private:
-  enum class Place : uint8_t { kNowhere, kDevice, kHost };
-
   struct Alias {
     Address start = 0;
     bool is_mapped = true;
@@ -168,12 +218,11 @@ class PageTable {
     Address backup = 0;
     std::vector<Alias> aliases;
     std::shared_ptr<ExportedPage> exported;
+    /// See `set_napping`.
+    std::optional<size_t> nap;
 
     [[nodiscard]] const Loan* held_loan() const DEVICE_LOCKED {
       return exported != nullptr ? exported->held_loan() : nullptr;
-    }
-    [[nodiscard]] Place place() const {
-      return memory.exists() ? Place::kDevice : backup != 0 ? Place::kHost : Place::kNowhere;
     }
   };
   using Entry = std::map<Address, Page>::iterator;
@@ -186,10 +235,11 @@ class PageTable {
     calls_.fetch_add(1, std::memory_order_relaxed);
     return *virtual_source_;
   }
-  void count_in(Use use, size_t bytes, Budget::Claim& claim) DEVICE_LOCKED;
-  void count_out(Use use, size_t bytes) DEVICE_LOCKED;
+  void count_in(const Page& page, Budget::Claim& claim) DEVICE_LOCKED;
+  void count_out(const Page& page) DEVICE_LOCKED;
 
-  Error attach(Page& page, Address start, Budget::Claim& claim, DeviceLock* lock) DEVICE_LOCKED;
+  /// Fails if the limit has no room for it, unless `claim` has.
+  Error attach(Page& page, Address start, Budget::Claim* claim, DeviceLock* lock) DEVICE_LOCKED;
   template <typename Run>
   Error detach(Page& page, Address start, Run run) DEVICE_LOCKED;
   template <typename Work>
@@ -203,6 +253,9 @@ class PageTable {
   Error copy_moved(std::span<const Moved> moved, Direction direction, CopyQueue& copies,
                    DeviceLock& lock) DEVICE_LOCKED;
   Error catch_up_on_grants() DEVICE_LOCKED;
+  Page& unpinned(Address home, DeviceLock& lock) DEVICE_LOCKED;
+  Error replace_memory(Range page, PageMemory& twin, Range twins_place, Budget::Claim& claim,
+                       DeviceLock& lock) DEVICE_LOCKED;
 
   Pages& source_;
   VirtualPages* virtual_source_;
@@ -210,7 +263,12 @@ class PageTable {
   AddressOwner* owner_;
   std::map<Address, Page> pages_ DEVICE_GUARDED;
   ByteCounter reserved_ DEVICE_GUARDED;
-  size_t region_bytes_ DEVICE_GUARDED = 0;
+  ByteCounter on_host_ DEVICE_GUARDED;
+  /// By `Use`.
+  std::array<size_t, 2> held_ DEVICE_GUARDED{};
+  size_t napping_pages_ DEVICE_GUARDED = 0;
+  size_t napping_live_bytes_ DEVICE_GUARDED = 0;
+  int host_wishes_ DEVICE_GUARDED = 0;
   bool stay_ DEVICE_GUARDED = false;
   /// The peers changed while a page was pinned.
   bool owes_grants_ DEVICE_GUARDED = false;

@@ -18,7 +18,7 @@ struct FencePoint {
   static FencePoint now_on(StreamCache& cache, size_t bytes);
 };
 
-/// The time for which graphs may use some memory.
+/// The time for which graphs may use some memory, or for which it naps.
 class Lifetime {
  public:
   [[nodiscard]] bool has_ended() const DEVICE_LOCKED { return has_ended_; }

@@ -137,7 +137,8 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size,
   return call("cuMemCreate", Path::Locked, [&] {
     require_granular(0, size);
     require(flags == 0 && prop->type == CU_MEM_ALLOCATION_TYPE_PINNED);
-    auto memory = std::make_shared<Memory>(device_of(prop->location), size);
+    const bool is_on_host = prop->location.type == CU_MEM_LOCATION_TYPE_HOST_NUMA;
+    auto memory = std::make_shared<Memory>(is_on_host ? kHost : device_of(prop->location), size);
     memory->fit_for_rdma = prop->allocFlags.gpuDirectRDMACapable != 0;
     memory->can_be_exported =
         prop->requestedHandleTypes == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
@@ -228,7 +229,8 @@ CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc* des
               CUDA_ERROR_NOT_SUPPORTED);
       const int user = device_of(desc[i].location);
       const int owner = pieces.front().mapping->memory->device();
-      require(user == owner || are_linked(user, owner), CUDA_ERROR_INVALID_DEVICE);
+      require(user == owner || owner == kHost || are_linked(user, owner),
+              CUDA_ERROR_INVALID_DEVICE);
       devices |= only(user);
     }
     require(mprotect(as_pointer(ptr), size, PROT_READ | PROT_WRITE) == 0,

@@ -45,21 +45,21 @@ class ServedPool {
   /// A tag's memory can be put to sleep, which no caller of the driver expects.
   class Untagged {
    public:
-    Untagged() : tag_(pool::current_tag_number() != 0 ? pool::current_tag() : nullptr) {
-      if (tag_ != nullptr) [[unlikely]] {
-        pool::set_current_tag(nullptr);
+    Untagged() {
+      if (pool::detail::any_tag_was_set.load(std::memory_order_relaxed)) [[unlikely]] {
+        earlier_ = pool::choose_for_thread(pool::ThreadTag::kNone);
       }
     }
     ~Untagged() {
-      if (tag_ != nullptr) [[unlikely]] {
-        pool::set_current_tag(tag_);
+      if (earlier_) [[unlikely]] {
+        pool::choose_for_thread(*earlier_);
       }
     }
     Untagged(const Untagged&) = delete;
     Untagged& operator=(const Untagged&) = delete;
 
    private:
-    const pool::Tag* tag_;
+    std::optional<pool::ThreadTag> earlier_;
   };
 
   pool::DevicePool& pool_;

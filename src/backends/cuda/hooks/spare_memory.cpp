@@ -88,7 +88,8 @@ bool make_room() noexcept {
   for (DeviceIndex index = 0; index < kMaxDevices && is_healthy(); ++index) {
     if (CudaDevice* device = started_device(index)) {
       const size_t before = device->pool.reserved_bytes();
-      made_some |= device->pool.trim() == Error::Ok && device->pool.reserved_bytes() < before;
+      made_some |=
+          device->pool.trim_device_memory() == Error::Ok && device->pool.reserved_bytes() < before;
     }
   }
   return made_some;

@@ -1,5 +1,7 @@
 #include "backends/cuda/memory/pinned_backup.h"
 
+#include <array>
+
 #include "backends/cuda/memory/pinned.h"
 #include "backends/cuda/scopes.h"
 #include "backends/pools.h"
@@ -7,7 +9,7 @@
 namespace millpond::cuda {
 namespace {
 
-/// Its stream is never destroyed, as a tag keeps its queue for good.
+/// Its stream and events are never destroyed, as a tag keeps its queue for good.
 class StreamQueue final : public backend::CopyQueue {
  public:
   explicit StreamQueue(CUcontext context) : context_(context) {}
@@ -24,10 +26,24 @@ class StreamQueue final : public backend::CopyQueue {
   Error wait() override {
     return stream_ == nullptr ? Error::Ok : relaxed([&] { return synchronize(stream_); });
   }
+  Error set_mark(size_t mark) override {
+    if (marks_[mark] == nullptr) {
+      MILLPOND_TRY(call_safely(context_, "cuEventCreate", [&](const Driver& cu) {
+        return cu.event_create(&marks_[mark], CU_EVENT_DISABLE_TIMING);
+      }));
+    }
+    return call_safely(context_, "cuEventRecord",
+                       [&](const Driver& cu) { return cu.event_record(marks_[mark], stream_); });
+  }
+  Error wait_for_mark(size_t mark) override {
+    return relaxed(
+        [&] { return check(driver().event_synchronize(marks_[mark]), "cuEventSynchronize"); });
+  }
 
  private:
   CUcontext context_;
   CUstream stream_ = nullptr;
+  std::array<CUevent, kMarks> marks_{};
 };
 
 }  // namespace

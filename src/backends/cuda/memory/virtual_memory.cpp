@@ -5,6 +5,7 @@
 #include <array>
 
 #include "backends/cuda/scopes.h"
+#include "backends/host_memory.h"
 
 namespace millpond::cuda {
 
@@ -59,6 +60,47 @@ Result<PageHandle> DeviceVirtualPages::create(size_t size) {
   }));
   return PageHandle{page};
 }
+
+// No attribute says so in every driver that is supported.
+Error DeviceVirtualPages::require_host_pages() {
+  if (has_made_host_pages_) {
+    return Error::Ok;
+  }
+  int is_integrated = 0;
+  driver().device_get_attribute(&is_integrated, CU_DEVICE_ATTRIBUTE_INTEGRATED,
+                                properties_.location.id);
+  if (is_integrated != 0) {
+    return fail(Error::NotSupported, "the memory of cuda:%d is the host's already",
+                properties_.location.id);
+  }
+  const Result<PageHandle> page = create_on_host(kGranule);
+  if (!page.ok() && page.error() != Error::MemoryAllocationFailed &&
+      health().load() == backend::Health::kGood) {
+    return fail_in_driver(Error::NotSupported, last_driver_error(),
+                          "cuda:%d cannot keep pages in host memory: %s", properties_.location.id,
+                          last_error_message());
+  }
+  MILLPOND_TRY(page.error());
+  // Nothing else knows of the page, so there is no later chance.
+  return release(*page) == Error::Ok ? Error::Ok : release(*page);
+}
+
+Result<PageHandle> DeviceVirtualPages::create_on_host(size_t size) {
+  int node = 0;
+  driver().device_get_attribute(&node, CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID, properties_.location.id);
+  CUmemAllocationProp properties{};
+  properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties.location.type = CU_MEM_LOCATION_TYPE_HOST_NUMA;
+  properties.location.id = std::max(node, 0);
+  CUmemGenericAllocationHandle page = 0;
+  MILLPOND_TRY(call_safely(context_, "cuMemCreate", [&](const Driver& cu) {
+    return cu.mem_create(&page, size, &properties, 0);
+  }));
+  has_made_host_pages_ = true;
+  return PageHandle{page};
+}
+
+size_t DeviceVirtualPages::host_headroom() { return backends::HostPages().free_bytes(); }
 
 Error DeviceVirtualPages::release(PageHandle page) {
   return call_safely(context_, "cuMemRelease",

@@ -28,6 +28,9 @@ class DeviceVirtualPages final : public backend::VirtualPages {
   Error grant_access(Range range, bool writable) override;
   Error unmap(Range range) override;
   Error map_shared(Range range, int& descriptor) override;
+  Error require_host_pages() override;
+  Result<backend::PageHandle> create_on_host(size_t size) override;
+  size_t host_headroom() override;
   Error set_peer(DeviceIndex peer, bool has_access) override;
   [[nodiscard]] bool has_peer(DeviceIndex peer) const override;
   Error enable_rdma() override;
@@ -44,6 +47,7 @@ class DeviceVirtualPages final : public backend::VirtualPages {
   /// The devices that a grant covers, this one among them.
   std::array<std::atomic<bool>, kMaxDevices> users_{};
   CUmemAllocationProp properties_{};
+  std::atomic<bool> has_made_host_pages_{false};
 };
 
 }  // namespace millpond::cuda
