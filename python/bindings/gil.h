@@ -7,6 +7,14 @@
 
 namespace millpond::python {
 
+/// Python ends a thread that outlives the interpreter by unwinding it, which would abort in a
+/// destructor.
+[[noreturn]] inline void stop_thread() {
+  for (;;) {
+    pause();
+  }
+}
+
 /// Lets other Python threads run for as long as it lives. Unlike nanobind's guard, it is safe in a
 /// daemon thread that outlives the interpreter.
 class ReleasedGil {
@@ -30,14 +38,29 @@ class ReleasedGil {
     try {
       PyEval_RestoreThread(thread_);
     } catch (...) {
-      // Python ends such a thread by unwinding it, which would abort in a destructor.
-      for (;;) {
-        pause();
-      }
+      stop_thread();
     }
   }
 
   PyThreadState* thread_;
+};
+
+/// For any thread, with the GIL or without. One that outlives the interpreter stops here.
+class HeldGil {
+ public:
+  HeldGil() noexcept {
+    try {
+      state_ = PyGILState_Ensure();
+    } catch (...) {
+      stop_thread();
+    }
+  }
+  ~HeldGil() { PyGILState_Release(state_); }
+  HeldGil(const HeldGil&) = delete;
+  HeldGil& operator=(const HeldGil&) = delete;
+
+ private:
+  PyGILState_STATE state_ = PyGILState_UNLOCKED;
 };
 
 template <typename Body>

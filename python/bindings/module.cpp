@@ -14,6 +14,7 @@ NB_MODULE(_core, module) {
   bind_pool(module);
   bind_region(module);
   bind_run(module);
+  bind_tags(module);
 #if MILLPOND_HAS_CUDA
   bind_streams(module);
 #endif

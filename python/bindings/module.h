@@ -15,6 +15,7 @@ void bind_plan(nb::module_& module);
 void bind_pool(nb::module_& module);
 void bind_region(nb::module_& module);
 void bind_run(nb::module_& module);
+void bind_tags(nb::module_& module);
 /// Only in a build with CUDA.
 void bind_streams(nb::module_& module);
 

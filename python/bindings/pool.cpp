@@ -1,12 +1,14 @@
+#include "bindings/pool.h"
+
 #include <millpond/detail/framework_calls.h>
 #include <millpond/device_info.h>
 #include <millpond/pool.h>
 #include <millpond/tags.h>
 #include <millpond/trace.h>
 
-#include "bindings/arguments.h"
+#include <map>
+
 #include "bindings/errors.h"
-#include "bindings/gil.h"
 #include "bindings/stacks.h"
 
 namespace millpond::python {
@@ -18,24 +20,7 @@ size_t to_limit(nb::handle limit) {
   return limit.is_none() ? kNoLimit : to_size(limit, "the limit");
 }
 
-nb::dict to_fields(const PoolStats& stats) {
-  nb::dict fields;
-  fields["live_bytes"] = stats.live_bytes;
-  fields["peak_live_bytes"] = stats.peak_live_bytes;
-  fields["reserved_bytes"] = stats.reserved_bytes;
-  fields["peak_reserved_bytes"] = stats.peak_reserved_bytes;
-  fields["cached_bytes"] = stats.cached_bytes;
-  fields["pending_bytes"] = stats.pending_bytes;
-  fields["graph_bytes"] = stats.graph_bytes;
-  fields["limit_bytes"] = stats.limit_bytes == kNoLimit ? nb::none() : nb::cast(stats.limit_bytes);
-  fields["allocations"] = stats.allocations;
-  fields["memory_calls"] = stats.memory_calls;
-  fields["fence_calls"] = stats.fence_calls;
-  fields["asleep_bytes"] = stats.asleep_bytes;
-  return fields;
-}
-
-nb::dict to_fields(const DeviceInfo& info) {
+nb::dict info_fields(const DeviceInfo& info) {
   nb::dict fields;
   fields["name"] = info.name;
   fields["total_bytes"] = info.total_bytes;
@@ -43,43 +28,6 @@ nb::dict to_fields(const DeviceInfo& info) {
   fields["virtual_memory"] = info.virtual_memory;
   fields["fallback_reason"] = info.fallback_reason;
   return fields;
-}
-
-template <typename Call>
-auto on_device(nb::handle name, Call call) {
-  const Device device = to_device(name);
-  return without_gil([&] { return call(device); });
-}
-
-template <typename Call>
-auto on_tag(nb::handle name, const nb::bytes& tag, Call call) {
-  const char* const text = tag.c_str();
-  return on_device(name, [&](Device device) { return call(device, text); });
-}
-
-void bind_tags(nb::module_& module) {
-  module.def(
-      "set_current_tag",
-      [](nb::handle tag) {
-        check(set_current_tag(tag.is_none() ? nullptr : nb::cast<nb::bytes>(tag).c_str()));
-      },
-      "tag"_a.none());
-  module.def("current_tag", []() -> nb::object {
-    if (const char* const tag = current_tag()) {
-      return nb::bytes(tag);
-    }
-    return nb::none();
-  });
-  module.def("sleep_tag", [](const nb::str& name, const nb::bytes& tag, bool keep) {
-    check(on_tag(name, tag, [&](Device device, const char* text) {
-      return sleep_tag(device, text, keep ? Contents::Keep : Contents::Drop);
-    }));
-  });
-  module.def("wake_tag",
-             [](const nb::str& name, const nb::bytes& tag) { check(on_tag(name, tag, wake_tag)); });
-  module.def("tag_stats", [](const nb::str& name, const nb::bytes& tag) {
-    return to_fields(unwrap(on_tag(name, tag, tag_stats)));
-  });
 }
 
 void bind_trace(nb::module_& module) {
@@ -91,10 +39,51 @@ void bind_trace(nb::module_& module) {
   module.def("stop_trace", [] { check(without_gil(stop_trace)); });
 }
 
+/// By the device's name. The GIL guards it. An entry stays, as a thread may be on its way to it.
+nb::object& handler_of(const nb::str& name) {
+  static auto* const handlers = new std::map<std::string, nb::object>;
+  return (*handlers)[name.c_str()];
+}
+
+bool call_handler(const OutOfMemoryReport& report, void* context) {
+  const HeldGil held;
+  const nb::error_scope earlier_error;
+  const nb::object handler = *static_cast<nb::object*>(context);
+  try {
+    return !handler.is_none() &&
+           nb::cast<bool>(handler(device_name(report.device), report.requested_bytes,
+                                  report.device_free_bytes, to_fields(report.stats),
+                                  report.retries));
+  } catch (nb::python_error& error) {
+    error.discard_as_unraisable("Millpond's out-of-memory handler");
+    return false;
+  }
+}
+
 }  // namespace
 
+nb::dict to_fields(const PoolStats& stats) {
+  const auto limit = [](size_t bytes) { return bytes == kNoLimit ? nb::none() : nb::cast(bytes); };
+  nb::dict fields;
+  fields["live_bytes"] = stats.live_bytes;
+  fields["peak_live_bytes"] = stats.peak_live_bytes;
+  fields["reserved_bytes"] = stats.reserved_bytes;
+  fields["peak_reserved_bytes"] = stats.peak_reserved_bytes;
+  fields["cached_bytes"] = stats.cached_bytes;
+  fields["pending_bytes"] = stats.pending_bytes;
+  fields["graph_bytes"] = stats.graph_bytes;
+  fields["limit_bytes"] = limit(stats.limit_bytes);
+  fields["allocations"] = stats.allocations;
+  fields["memory_calls"] = stats.memory_calls;
+  fields["fence_calls"] = stats.fence_calls;
+  fields["asleep_bytes"] = stats.asleep_bytes;
+  fields["host_bytes"] = stats.host_bytes;
+  fields["peak_host_bytes"] = stats.peak_host_bytes;
+  fields["host_limit_bytes"] = limit(stats.host_limit_bytes);
+  return fields;
+}
+
 void bind_pool(nb::module_& module) {
-  bind_tags(module);
   bind_trace(module);
   module.def(
       "to_size", [](nb::handle size, const char* what) { return to_size(size, what); },
@@ -105,7 +94,7 @@ void bind_pool(nb::module_& module) {
     return without_gil([&] { return device_count(type); });
   });
   module.def("device_info",
-             [](const nb::str& name) { return to_fields(unwrap(on_device(name, device_info))); });
+             [](const nb::str& name) { return info_fields(unwrap(on_device(name, device_info))); });
   module.def("pool_stats",
              [](const nb::str& name) { return to_fields(unwrap(on_device(name, pool_stats))); });
   module.def("pinned_stats", [] { return to_fields(unwrap(without_gil(pinned_stats))); });
@@ -125,6 +114,23 @@ void bind_pool(nb::module_& module) {
         check(on_device(name, [&](Device device) { return set_memory_limit(device, bytes); }));
       },
       "device"_a, "limit"_a.none());
+  module.def(
+      "set_host_limit",
+      [](const nb::str& name, nb::handle limit) {
+        const size_t bytes = to_limit(limit);
+        check(on_device(name, [&](Device device) { return set_host_limit(device, bytes); }));
+      },
+      "device"_a, "limit"_a.none());
+  module.def(
+      "set_out_of_memory_handler",
+      [](const nb::str& name, const nb::object& handler) {
+        nb::object& entry = handler_of(name);
+        entry = handler;
+        const OutOfMemoryHandler call = handler.is_none() ? nullptr : call_handler;
+        check(on_device(
+            name, [&](Device device) { return set_out_of_memory_handler(device, call, &entry); }));
+      },
+      "device"_a, "handler"_a.none());
   module.def("set_throttle", [](const nb::str& name, bool on) {
     check(on_device(name, [&](Device device) { return set_throttle(device, on); }));
   });

@@ -44,6 +44,7 @@ from millpond._plan import (
 )
 from millpond._pool import (
     DeviceInfo,
+    OutOfMemoryReport,
     PoolStats,
     device_count,
     device_info,
@@ -52,7 +53,9 @@ from millpond._pool import (
     pinned_stats,
     pool_stats,
     reset_peak_stats,
+    set_host_limit,
     set_memory_limit,
+    set_out_of_memory_handler,
     set_pinned_cache_limit,
     set_throttle,
     trim,
@@ -60,7 +63,17 @@ from millpond._pool import (
 from millpond._safetensors.load import load_safetensors
 from millpond._shared import SharedBuffer
 from millpond._snapshot import SnapshotSummary, convert_snapshot
-from millpond._tags import current_tag, set_current_tag, sleep_tag, tag_scope, tag_stats, wake_tag
+from millpond._tags import (
+    current_tag,
+    move_tag,
+    overflow_scope,
+    set_current_tag,
+    set_tag_overflow,
+    sleep_tag,
+    tag_scope,
+    tag_stats,
+    wake_tag,
+)
 from millpond._trace import start_trace, stop_trace
 
 __version__: str = _core.version
@@ -77,6 +90,7 @@ __all__ = [
     "NotFoundError",
     "NotSupportedError",
     "OutOfMemoryError",
+    "OutOfMemoryReport",
     "Plan",
     "PlanAlias",
     "PlanArena",
@@ -100,13 +114,18 @@ __all__ = [
     "enable_peer_access",
     "enable_rdma",
     "load_safetensors",
+    "move_tag",
+    "overflow_scope",
     "pinned_stats",
     "plan_memory",
     "pool_stats",
     "reset_peak_stats",
     "set_current_tag",
+    "set_host_limit",
     "set_memory_limit",
+    "set_out_of_memory_handler",
     "set_pinned_cache_limit",
+    "set_tag_overflow",
     "set_throttle",
     "sleep_tag",
     "start_trace",

@@ -1,8 +1,13 @@
 """Devices, and the controls of their pools. All are thread-safe."""
 
+import atexit
+import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from millpond import _core, _in_flight
+from millpond._errors import Error
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -21,13 +26,13 @@ class DeviceInfo:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PoolStats:
-    """A pool's figures. Reserved bytes are the sum of live, cached, pending and graph bytes."""
+    """A pool's figures. Reserved and host bytes add up to live, cached, pending and graph bytes."""
 
     live_bytes: int
     """Held by callers, after rounding."""
     peak_live_bytes: int
     reserved_bytes: int
-    """Physical memory that the pool holds."""
+    """Physical memory that the pool holds on the device."""
     peak_reserved_bytes: int
     cached_bytes: int
     """Free, and known to be idle."""
@@ -42,7 +47,23 @@ class PoolStats:
     fence_calls: int
     """Driver calls that record, query or wait for an event."""
     asleep_bytes: int
-    """Would be live, or kept for a graph, but for a sleeping tag. It is in no other figure."""
+    """Would be live, or kept for a graph, but for a sleep. It is in no other figure."""
+    host_bytes: int = 0
+    """Pages of tags that are in host memory, and usable there."""
+    peak_host_bytes: int = 0
+    host_limit_bytes: int | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class OutOfMemoryReport:
+    """Why a request could not be met."""
+
+    device: str
+    requested_bytes: int
+    device_free_bytes: int
+    stats: PoolStats
+    retries: int
+    """How many times the handler has already asked to retry this request."""
 
 
 def device_count(device_type: str) -> int:
@@ -89,6 +110,54 @@ def set_memory_limit(device: str, limit_bytes: int | str | None) -> None:
     `InvalidStateError` and the old limit stays.
     """
     _core.set_memory_limit(str(device), limit_bytes)
+
+
+def set_host_limit(device: str, limit_bytes: int | str | None) -> None:
+    """Caps the device's `host_bytes`; None lifts the cap.
+
+    Raises `InvalidStateError` if more is there now. Does not block; legal during capture.
+    """
+    _core.set_host_limit(str(device), limit_bytes)
+
+
+def set_out_of_memory_handler(
+    device: str, handler: Callable[[OutOfMemoryReport], bool | None] | None
+) -> None:
+    """Replaces the function that is called when a request is about to fail; None removes it.
+
+    It runs on the allocating thread, which may be one of a library's, and in the middle of that
+    library's call. It may free memory or raise the limit, and returns true for another try. An
+    exception in it is printed, and the request fails. Does not block; legal during capture.
+    """
+    if handler is not None and not callable(handler):
+        raise TypeError(f"a handler must be callable, not {type(handler).__name__}")
+
+    def call(name: str, size: int, free: int, stats: dict[str, Any], retries: int) -> bool:
+        assert handler is not None
+        report = OutOfMemoryReport(
+            device=name,
+            requested_bytes=size,
+            device_free_bytes=free,
+            stats=PoolStats(**stats),
+            retries=retries,
+        )
+        return bool(handler(report))
+
+    name = _core.resolve_device(str(device))
+    _core.set_out_of_memory_handler(name, None if handler is None else call)
+    _handled.add(name)
+
+
+_handled: set[str] = set()
+
+
+@atexit.register
+def _remove_handlers() -> None:
+    """Other libraries may allocate once the interpreter is gone."""
+    for name in _handled:
+        # A forked child has no pool on a GPU.
+        with contextlib.suppress(Error):
+            _core.set_out_of_memory_handler(name, None)
 
 
 def set_throttle(device: str, on: bool) -> None:

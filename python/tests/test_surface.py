@@ -48,6 +48,11 @@ FUNCTIONS = {
     "upload_file": "dst, path, offset=0, *, stream=None",
     "upload_file_batch": "copies, *, stream=None",
     "wake_tag": "device, tag",
+    "move_tag": "device, tag, residence",
+    "overflow_scope": "device, tag",
+    "set_host_limit": "device, limit_bytes",
+    "set_out_of_memory_handler": "device, handler",
+    "set_tag_overflow": "device, tag, overflow",
 }
 
 VIEW = "data device dtype shape size __cuda_array_interface__ __dlpack__ __dlpack_device__"
@@ -89,9 +94,11 @@ CLASSES = {
     "PoolStats": (
         None,
         "allocations asleep_bytes cached_bytes fence_calls graph_bytes limit_bytes live_bytes"
-        " memory_calls peak_live_bytes peak_reserved_bytes pending_bytes reserved_bytes",
+        " memory_calls peak_live_bytes peak_reserved_bytes pending_bytes reserved_bytes"
+        " host_bytes host_limit_bytes peak_host_bytes",
         {},
     ),
+    "OutOfMemoryReport": (None, "device device_free_bytes requested_bytes retries stats", {}),
     "SharedBuffer": (
         "size, device",
         VIEW + " access",
@@ -127,6 +134,8 @@ ADAPTERS = {
     "torch/__init__.py": {"download": "tensor", "install": "", "upload": "tensor, device='cuda'"},
 }
 ADAPTERS["torch/__init__.py"]["load_file"] = "path, device, *, names=None"
+ADAPTERS["torch/__init__.py"]["sleep"] = "*objects, wake=None"
+ADAPTER_CLASSES = {"torch/__init__.py": ["Sleep"]}
 
 
 def arguments_of(function):
@@ -167,6 +176,16 @@ def test_function(name):
     assert_extends(arguments_of(getattr(millpond, name)), FUNCTIONS[name])
 
 
+def test_a_scope_may_cover_all_threads():
+    assert_extends(arguments_of(millpond.tag_scope), "tag, *, all_threads=False")
+
+
+def test_what_a_sleep_gives():
+    pytest.importorskip("torch")
+    public = {name for name in dir(millpond.torch.Sleep) if not name.startswith("_")}
+    assert public == {"freed_bytes", "kept_bytes", "wake"}
+
+
 def test_a_trace_may_have_stacks():
     assert_extends(arguments_of(millpond.start_trace), "path, *, stacks=False")
 
@@ -198,7 +217,7 @@ def test_adapter(file):
     # From the source, as the package that it adapts may be absent.
     source = Path(millpond.__file__).parent.joinpath(file).read_text()
     exported = ast.literal_eval(re.search(r"^__all__ = (\[.*?\])", source, re.M | re.S)[1])
-    assert sorted(exported) == sorted(ADAPTERS[file])
+    assert sorted(exported) == sorted([*ADAPTERS[file], *ADAPTER_CLASSES.get(file, [])])
     functions = {node.name: node for node in ast.parse(source).body if hasattr(node, "args")}
     for name, pinned in ADAPTERS[file].items():
         for node in ast.walk(functions[name].args):

@@ -101,5 +101,6 @@ def test_nccl_is_kept_from_registering_every_page():
         with pytest.warns(match="has no effect"):
             millpond.torch.install()
         assert os.environ["TORCH_NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK"] == "0"
+        assert os.environ["NCCL_GRAPH_REGISTER"] == "0"
     """
     programs.run(program, TORCH_NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK="1")

@@ -11,10 +11,11 @@ import torch
 import millpond
 from millpond import _captures
 from millpond._copies import Path
-from millpond.torch import _load, _neighbours
+from millpond.torch import _load, _neighbours, _sleep
 from millpond.torch._build import allocator_library
+from millpond.torch._sleep import Sleep
 
-__all__ = ["download", "install", "load_file", "upload"]
+__all__ = ["Sleep", "download", "install", "load_file", "sleep", "upload"]
 
 _TOO_LATE = (
     "millpond.torch.install() must come before PyTorch first uses CUDA, as its own allocator has "
@@ -65,6 +66,21 @@ def load_file(
     from the pool instead, and cannot be resized.
     """
     return _load.load_file(path, torch.device(device), names)
+
+
+def sleep(*objects: object, wake: Sleep | None = None) -> Sleep:
+    """Moves the contents of CUDA tensors to the host, and gives their memory back.
+
+    It takes modules, optimizers, tensors and containers of them, with their gradients and state.
+    An optimizer stands for its state alone. Addresses stay. Until the wake the tensors may be
+    dropped but not touched. A page that they share with any other tensor stays. `wake` comes back
+    meanwhile, into the memory that these leave.
+
+    Waits for the device, and blocks until done. After a failure these are awake, unless the error
+    says otherwise, and `wake` is still asleep. For tensors that are asleep already it gives the
+    same object again. Not for use during capture.
+    """
+    return _sleep.sleep(objects, wake)
 
 
 def upload(tensor: torch.Tensor, device: torch.device | str | int = "cuda") -> torch.Tensor:

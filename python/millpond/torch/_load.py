@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import torch
 
 import millpond
-from millpond import _streams
+from millpond import _core, _streams
 from millpond._copies import Path
 from millpond._safetensors.header import Entry
 from millpond._safetensors.load import load
@@ -43,6 +43,6 @@ def load_file(
         return tensor.view(entry.shape).detach(), buffer.data
 
     borrows = not is_on_pool and (
-        millpond.current_tag() is not None or millpond.pool_stats(name).limit_bytes is not None
+        _core.is_tagging() or millpond.pool_stats(name).limit_bytes is not None
     )
     return load(path, names, name, stream, borrow_from_pool if borrows else allocate)

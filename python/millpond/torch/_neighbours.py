@@ -5,6 +5,7 @@ import os
 import warnings
 
 from millpond._startup._millpond_imports import after_import
+from millpond.torch import _memory_saver
 from millpond.torch._build import loaded
 
 _REGISTER_ALL = "TORCH_NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK"
@@ -25,8 +26,12 @@ def prepare() -> None:
             "that has NCCL's allocator instead",
             stacklevel=3,
         )
+    # A rank whose buffer spans two pages leaves NCCL's registration, and the others wait for it.
+    if os.environ.get("MILLPOND_VIRTUAL_MEMORY") != "0":
+        os.environ.setdefault("NCCL_GRAPH_REGISTER", "0")
     for module in _USERS_OF_LEGACY_IPC:
         after_import(module, _warn_unless_preloaded)
+    _memory_saver.prepare()
 
 
 @functools.cache

@@ -2,11 +2,14 @@
 
 #include <c10/cuda/CUDAGuard.h>
 #include <millpond/detail/sharing_calls.h>
+#include <millpond/tags.h>
 #include <pthread.h>
 
 #include <algorithm>
+#include <optional>
 
 #include "install.h"
+#include "library_memory.h"
 #include "pool_state.h"
 #include "settings.h"
 #include "sharing.h"
@@ -56,6 +59,11 @@ class Allocator final : public CUDAAllocator {
   // Blocks.
   c10::DataPtr allocate(size_t nbytes) override {
     const c10::cuda::CUDAStream stream = current_stream();
+    std::optional<TagScope> untagged;
+    if (detail::is_tagging() && is_for_every_model(__builtin_return_address(0), nbytes))
+        [[unlikely]] {
+      untagged.emplace(nullptr);
+    }
     void* data = allocate_on(stream, nbytes);
     return {data, data, &delete_block, stream.device()};
   }
@@ -112,14 +120,8 @@ class Allocator final : public CUDAAllocator {
       check(detail::grant_open_blocks(owner));
     }
     check(detail::cover_peer(owner, peer));
-    // For all other memory.
-    const c10::cuda::CUDAGuard guard(peer);
-    const cudaError_t status = cudaDeviceEnablePeerAccess(owner, 0);
-    if (status == cudaErrorPeerAccessAlreadyEnabled) {
-      (void)cudaGetLastError();
-    } else {
-      C10_CUDA_CHECK(status);
-    }
+    // For all other memory, such as what it has mapped of a sender's expandable segments.
+    started(native_).enablePeerAccess(peer, owner);
   }
 
   // Limits.

@@ -22,9 +22,14 @@ std::shared_ptr<void> open_shared(const std::string& handle,
   if (detail::is_own_handle(last)) {
     return {checked(detail::open_block(last, c10::cuda::current_device())), detail::close_block};
   }
-  static std::once_flag started;
-  std::call_once(started, [&] { native.init(c10::cuda::device_count()); });
-  return native.getIpcDevPtr(handle);
+  return started(native).getIpcDevPtr(handle);
+}
+
+c10::cuda::CUDACachingAllocator::CUDAAllocator& started(
+    c10::cuda::CUDACachingAllocator::CUDAAllocator& native) {
+  static std::once_flag once;
+  std::call_once(once, [&] { native.init(c10::cuda::device_count()); });
+  return native;
 }
 
 }  // namespace millpond::torch

@@ -13,4 +13,7 @@ c10::cuda::CUDACachingAllocator::ShareableHandle share(void* data, size_t nbytes
 std::shared_ptr<void> open_shared(const std::string& handle,
                                   c10::cuda::CUDACachingAllocator::CUDAAllocator& native);
 
+c10::cuda::CUDACachingAllocator::CUDAAllocator& started(
+    c10::cuda::CUDACachingAllocator::CUDAAllocator& native);
+
 }  // namespace millpond::torch
