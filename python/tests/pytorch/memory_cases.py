@@ -62,7 +62,8 @@ def test_memory_stats_count_only_pytorchs_blocks():
 def test_the_fraction_is_a_limit_and_running_out_gives_the_breakdown():
     limit_to(torch.cuda.memory_reserved() + 512 * MIB)
     kept, failures = block(300 * MIB), torch.cuda.memory_stats()["num_ooms"]
-    breakdown = r"^CUDA out of memory\. Tried to allocate 300.00 MiB.*live .*cached .*pending .*limit .*free"
+    breakdown = r"^CUDA out of memory\. Tried to allocate 300.00 MiB.*"
+    breakdown += "live .*cached .*pending .*limit .*free"
     with pytest.raises(torch.cuda.OutOfMemoryError, match=breakdown):
         block(300 * MIB)
     assert torch.cuda.memory_stats()["num_ooms"] == failures + 1

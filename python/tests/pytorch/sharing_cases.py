@@ -147,7 +147,8 @@ torch.cuda.synchronize()
 result = [(*register(live[1 << 20 :].data_ptr()), 4 << 20), (*register(freed), 40 << 20)]
 """
     parts = sender.run(LEGACY_IPC + make)
-    assert receiver.run(LEGACY_IPC + "result = [read(*e) for e in parts]", parts=parts) == [{1}, {2}]
+    read_all = "result = [read(*each) for each in parts]"
+    assert receiver.run(LEGACY_IPC + read_all, parts=parts) == [{1}, {2}]
 
 
 def double_each(inbox, outbox):
