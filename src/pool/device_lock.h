@@ -13,9 +13,9 @@ namespace millpond::pool {
 class MILLPOND_CAPABILITY AnyDeviceMutex {};
 inline constexpr AnyDeviceMutex device_mutex;
 
-#define DEVICE_GUARDED MILLPOND_GUARDED_BY(device_mutex)
-#define DEVICE_LOCKED MILLPOND_REQUIRES(device_mutex)
-#define DEVICE_UNLOCKED MILLPOND_EXCLUDES(device_mutex)
+#define DEVICE_GUARDED MILLPOND_GUARDED_BY(::millpond::pool::device_mutex)
+#define DEVICE_LOCKED MILLPOND_REQUIRES(::millpond::pool::device_mutex)
+#define DEVICE_UNLOCKED MILLPOND_EXCLUDES(::millpond::pool::device_mutex)
 
 /// The device's mutex, held. Only a function that is given this object can let go of the mutex, so
 /// after any other call all that the mutex guards is as the caller left it.

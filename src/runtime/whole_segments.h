@@ -39,6 +39,7 @@ class WholeSegments {
     /// The oldest that fits is reused, so that ranks choose alike though they free in other orders.
     uint64_t number = 0;
 
+    // NOLINTNEXTLINE(modernize-use-nullptr): it objects to the compiler's own 0.
     friend auto operator<=>(const Key&, const Key&) = default;
   };
   /// To their starts.

@@ -39,10 +39,11 @@ Address Napper::fill_free_bytes(const std::vector<Range>& pages) {
   StreamCache& idle = caches_.idle();
   idle.expect_locked();
   std::vector<std::pair<FreeList::Index, Range>> taken;
-  idle.blocks().for_each(0, [&](FreeList::Index index) {
+  const FreeList& holes = idle.blocks();
+  holes.for_each(0, [&](FreeList::Index index) {
     // No hole has a whole page that a block touches, so only its ends can lie on them. The higher
     // is cut first, so that the rest keeps the index.
-    const Range hole = idle.blocks()[index];
+    const Range hole = holes[index];
     const Range first = page_with(hole.start, pages);
     const Range last = page_with(hole.end - 1, pages);
     if (!last.empty()) {
@@ -100,8 +101,8 @@ Result<NapPart> Napper::begin(std::span<const millpond::detail::NapBlock> blocks
   {
     StreamCache& idle = caches_.idle();
     const Locked guard(idle);
-    idle.blocks().for_each(0,
-                           [&](FreeList::Index index) { parts.push_back(idle.blocks()[index]); });
+    const FreeList& holes = idle.blocks();
+    holes.for_each(0, [&](FreeList::Index index) { parts.push_back(holes[index]); });
     const Stretches covered = stretches_of(parts);
     std::ranges::copy_if(touched, std::back_inserter(part.pages), [&](Range page) {
       return covers(covered, {page.start, page.end});

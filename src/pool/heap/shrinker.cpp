@@ -53,10 +53,11 @@ Error Shrinker::mark_idle_pages(DeviceLock& lock, size_t enough, Address from) {
       pages = pages_.pages_around({pages.end - std::min(enough, pages.size()), pages.end});
       // A page that is still lent cannot go, and stays of use here. The highest stretch is cut
       // first, so that the rest keeps the index.
-      const std::vector<Range> stretches = pages_.unlent_stretches_in(pages);
-      for (auto stretch = stretches.rbegin(); stretch != stretches.rend(); ++stretch) {
-        enough = excess(enough, stretch->size());
-        taken.emplace_back(index, *stretch);
+      std::vector<Range> stretches = pages_.unlent_stretches_in(pages);
+      std::reverse(stretches.begin(), stretches.end());
+      for (const Range stretch : stretches) {
+        enough = excess(enough, stretch.size());
+        taken.emplace_back(index, stretch);
       }
     }
   });

@@ -249,7 +249,8 @@ class Allocator final : public CUDAAllocator {
     for (const std::string& action : skipped) {
       settings.skipped.set(c10::CachingDeviceAllocator::parseTraceEntryAction(action));
     }
-    for (c10::DeviceIndex device = 0; device < device_count_; ++device) {
+    const auto count = static_cast<c10::DeviceIndex>(device_count_);
+    for (c10::DeviceIndex device = 0; device < count; ++device) {
       if (memory_.has_used(device)) {
         memory_.history.catch_up(device, nullptr);
       }

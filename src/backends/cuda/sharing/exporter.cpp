@@ -60,7 +60,7 @@ class Runs {
   struct ByIdentity {
     bool operator()(const Pages& a, const Pages& b) const {
       return std::lexicographical_compare(a.begin(), a.end(), b.begin(), b.end(),
-                                          std::owner_less());
+                                          std::owner_less<>());
     }
   };
 
