@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
+
 #include "backends/cuda/scopes.h"
 #include "copy/workers.h"
 
@@ -10,25 +12,36 @@ namespace {
 
 /// MADV_COLLAPSE, of Linux 6.1. Most systems give shared memory huge pages in no other way.
 constexpr int kCollapse = 25;
+/// Each such call waits for every core, which is slow on a busy host. So a small segment makes
+/// none, and a large one makes few.
+constexpr size_t kLeastCollapsed = 64 * kMiB;
+size_t collapsed_piece(size_t size) { return std::min(round_up(size / 16, kGranule), 32 * kMiB); }
 
 /// Most of the cost of pinning is the kernel zeroing pages, which the driver does on one thread.
 class Touch final : public copy::Job {
  public:
-  Touch(Address start, size_t size, bool is_shared)
-      : Job(size, kGranule, 4 * kMiB), start_(start), is_shared_(is_shared) {}
+  Touch(Address start, size_t size, bool collapses)
+      : Job(size, collapses ? collapsed_piece(size) : kGranule, 4 * kMiB),
+        start_(start),
+        collapses_(collapses) {}
 
  private:
-  void do_piece(size_t offset, size_t size) noexcept override {
-    for (size_t at = offset; at < offset + size; at += 4 * kKiB) {
+  void touch(size_t offset, size_t size, size_t step) const {
+    for (size_t at = offset; at < offset + size; at += step) {
       *static_cast<volatile char*>(to_pointer(start_ + at)) = 0;
-      if (is_shared_ && at % kGranule == 0 && at + kGranule <= offset + size) {
-        madvise(to_pointer(start_ + at), kGranule, kCollapse);
-      }
     }
   }
 
+  void do_piece(size_t offset, size_t size) noexcept override {
+    if (collapses_) {
+      touch(offset, size, kGranule);
+      madvise(to_pointer(start_ + offset), size, kCollapse);
+    }
+    touch(offset, size, 4 * kKiB);
+  }
+
   Address start_;
-  bool is_shared_;
+  bool collapses_;
 };
 
 }  // namespace
@@ -54,7 +67,7 @@ Result<Address> PinnedPages::allocate_segment(size_t size) {
   }
   if (error == Error::Ok) {
     madvise(data, size, MADV_HUGEPAGE);
-    Touch(*start, size, is_shared).run();
+    Touch(*start, size, is_shared && size >= kLeastCollapsed).run();
     error = call_safely(context_, "cuMemHostRegister", [&](const Driver& cu) {
       return cu.mem_host_register(data, size,
                                   CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
