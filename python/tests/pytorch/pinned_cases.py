@@ -13,7 +13,10 @@ MIB = 1 << 20
 
 
 def pinned(size, value=0):
-    return torch.empty(size, dtype=torch.uint8, pin_memory=True).fill_(value)
+    tensor = torch.empty(size, dtype=torch.uint8, pin_memory=True)
+    # PyTorch's own fill waits for all its threads, which is slow on a busy host.
+    tensor.numpy().fill(value)
+    return tensor
 
 
 def test_they_have_their_own_size_and_pytorchs_statistics():
@@ -36,7 +39,7 @@ def test_they_have_their_own_size_and_pytorchs_statistics():
 def test_one_is_not_reused_under_its_copy(view):
     with torch.cuda.stream(stream := torch.cuda.Stream()):
         source = pinned(8 * MIB, 1)
-        torch.cuda._sleep(500_000_000)
+        torch.cuda._sleep(8_000_000_000)
         copy = view(source).cuda(non_blocking=True)
     del source
     others = [pinned(8 * MIB, 2) for _ in range(8)]
