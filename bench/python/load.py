@@ -62,8 +62,14 @@ def time_files(contenders: Contenders, disk: Path, tmpfs: Path, rounds: int) -> 
     agree = True
     # So that no round pays for a loader's imports.
     contenders.call(OURS, loaders.write_file, small := disk / "small.safetensors", 4, 1 << 20)
-    for name in names:
-        contenders.call(name, loaders.load, name, small)
+    for name in list(names):
+        try:
+            contenders.call(name, loaders.load, name, small)
+        except Exception as error:
+            if name == OURS:
+                raise
+            print(f"{name} is left out, as it fails here: {error!r:.300}")
+            names.remove(name)
     for title, (count, size) in FILES.items():
         in_memory, on_disk = tmpfs / "model.safetensors", disk / "model.safetensors"
         contenders.call(OURS, loaders.write_file, in_memory, count, size)
