@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "core/failure.h"
 #include "core/range.h"
@@ -39,6 +40,9 @@ class VirtualPages {
   virtual ~VirtualPages() = default;
 
   virtual Result<Address> reserve(size_t size) = 0;
+  /// Addresses that count against the process's limit only where they are mapped, if it has a limit
+  /// and the source has such addresses.
+  virtual std::optional<Address> reserve_sparse(size_t /*size*/) { return std::nullopt; }
   virtual Error unreserve(Range range) = 0;
   virtual Result<PageHandle> create(size_t size) = 0;
   virtual Error release(PageHandle page) = 0;

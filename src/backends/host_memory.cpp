@@ -14,8 +14,10 @@
 #include <cstdio>
 #include <cstring>
 
+#include "core/address_limit.h"
 #include "core/descriptor.h"
 #include "core/failure.h"
+#include "core/quiet_writes.h"
 
 namespace millpond::backends {
 namespace {
@@ -74,19 +76,10 @@ size_t HostPages::total_bytes() const {
 
 size_t HostPages::free_bytes() {
   const struct sysinfo info = system_memory();
-  size_t bytes = info.freeram * info.mem_unit;
-  // This figure also counts the file cache, which the kernel would give up.
-  if (FILE* file = std::fopen("/proc/meminfo", "re")) {
-    std::array<char, 128> line{};
-    while (std::fgets(line.data(), static_cast<int>(line.size()), file) != nullptr) {
-      if (size_t kib = 0; std::sscanf(line.data(), "MemAvailable: %zu", &kib) == 1) {
-        bytes = kib * kKiB;
-        break;
-      }
-    }
-    std::fclose(file);
-  }
-  return bytes;
+  // The kernel's own figure also counts the file cache, which it would give up.
+  return std::min(
+      addresses_left(),
+      kernel_bytes("/proc/meminfo", "MemAvailable:").value_or(info.freeram * info.mem_unit));
 }
 
 size_t HostPages::headroom() {
@@ -110,16 +103,34 @@ Error HostPages::read(Range range, uint8_t* destination) {
   return Error::Ok;
 }
 
+// Memory that will not be touched need not be mapped, so no limit on addresses changes a replay.
+bool HostVirtualPages::stays_unmapped(Range range) const {
+  return untouched_allowance != 0 && sparse_.contains(range);
+}
+
 Result<Address> HostVirtualPages::reserve(size_t size) {
+  if (const auto start = untouched_allowance != 0 ? sparse_.take(size) : std::nullopt) {
+    return *start;
+  }
   return map_aligned(size, kGranule, PROT_NONE);
 }
 
-Error HostVirtualPages::unreserve(Range range) { return unmap_range(range); }
+std::optional<Address> HostVirtualPages::reserve_sparse(size_t size) { return sparse_.take(size); }
+
+Error HostVirtualPages::unreserve(Range range) {
+  return sparse_.contains(range) ? Error::Ok : unmap_range(range);
+}
+
+Error HostVirtualPages::map(Range range, backend::PageHandle /*page*/) {
+  return check(!sparse_.contains(range) || stays_unmapped(range) || SparseAddresses::occupy(range),
+               "mmap", range.size());
+}
 
 Error HostVirtualPages::grant_access(Range range, bool writable) {
   const int protection = writable ? PROT_READ | PROT_WRITE : PROT_READ;
-  return check(mprotect(to_pointer(range.start), range.size(), protection) == 0, "mprotect",
-               range.size());
+  return check(
+      stays_unmapped(range) || mprotect(to_pointer(range.start), range.size(), protection) == 0,
+      "mprotect", range.size());
 }
 
 Error HostVirtualPages::map_shared(Range range, int& descriptor) {
@@ -129,6 +140,7 @@ Error HostVirtualPages::map_shared(Range range, int& descriptor) {
     if (range.size() > HostPages().headroom()) {
       return fail(Error::MemoryAllocationFailed, "the host has less than %zu bytes", range.size());
     }
+    const QuietWrites quiet;
     fresh = Descriptor(memfd_create("millpond-shared", MFD_CLOEXEC | MFD_ALLOW_SEALING));
     // The mode keeps another user from turning a read-only descriptor into a writable one.
     MILLPOND_TRY(check(fresh.is_open() && ftruncate(fresh.get(), size) == 0 &&
@@ -154,6 +166,9 @@ Error HostVirtualPages::map_shared(Range range, int& descriptor) {
 }
 
 Error HostVirtualPages::unmap(Range range) {
+  if (sparse_.contains(range)) {
+    return unmap_range(range);
+  }
   void* start = to_pointer(range.start);
   return check(mmap(start, range.size(), PROT_NONE, kAnonymous | MAP_FIXED, -1, 0) == start, "mmap",
                range.size());

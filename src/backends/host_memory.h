@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backend/pages.h"
+#include "backends/sparse_addresses.h"
 
 namespace millpond::backends {
 
@@ -23,15 +24,21 @@ class HostPages : public backend::Pages {
 class HostVirtualPages final : public backend::VirtualPages {
  public:
   Result<Address> reserve(size_t size) override;
+  std::optional<Address> reserve_sparse(size_t size) override;
   Error unreserve(Range range) override;
   Result<backend::PageHandle> create(size_t /*size*/) override { return backend::PageHandle{0}; }
   Error release(backend::PageHandle /*page*/) override { return Error::Ok; }
-  Error map(Range /*range*/, backend::PageHandle /*page*/) override { return Error::Ok; }
+  Error map(Range range, backend::PageHandle page) override;
   Error grant_access(Range range, bool writable) override;
   Error map_shared(Range range, int& descriptor) override;
   Error unmap(Range range) override;
   [[nodiscard]] bool aliases_share_bytes() const override { return false; }
   void discard(Range range) override;
+
+ private:
+  [[nodiscard]] bool stays_unmapped(Range range) const;
+
+  SparseAddresses sparse_;
 };
 
 }  // namespace millpond::backends

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "core/locks.h"
+#include "core/quiet_writes.h"
 
 namespace millpond {
 namespace {
@@ -63,6 +64,7 @@ void log_last_failure(Error error) noexcept {
   if (current.handler != nullptr) {
     current.handler(error, last_error_message(), current.context);
   } else {
+    const QuietWrites quiet;
     std::fprintf(stderr, "millpond: %s\n", last_error_message());
   }
 }

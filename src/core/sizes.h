@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <optional>
+#include <string>
 #include <string_view>
 
 namespace millpond {
@@ -31,5 +32,11 @@ class SizeText {
  private:
   std::array<char, 32> text_{};
 };
+
+/// "1048576 bytes (1.00 MiB)".
+inline std::string exact_size(size_t bytes) {
+  const std::string exact = std::to_string(bytes) + " bytes";
+  return bytes < kKiB ? exact : exact + " (" + SizeText(bytes).c_str() + ")";
+}
 
 }  // namespace millpond

@@ -55,13 +55,20 @@ class Recorder {
     return start_locked(path, with_stacks);
   }
 
+  // Only a path that is wrong is the caller's failure. Any other ends the recording alone.
   Error start_once(const std::string& path, bool with_stacks) {
-    const Locked locked(mutex_);
-    if (!has_started_) {
+    Error error = Error::Ok;
+    {
+      const Locked locked(mutex_);
+      error = has_started_ ? Error::Ok : start_locked(path, with_stacks);
+      if (error == Error::InvalidArgument) {
+        return error;
+      }
       // The processes of one job share their environment.
-      const Error error = start_locked(path, with_stacks);
-      MILLPOND_TRY(error == Error::InvalidState ? start_locked(path + ".%p", with_stacks) : error);
+      error = error == Error::InvalidState ? start_locked(path + ".%p", with_stacks) : error;
+      has_started_ = true;
     }
+    report(error);
     return Error::Ok;
   }
 

@@ -9,6 +9,7 @@
 #include <charconv>
 
 #include "core/failure.h"
+#include "core/quiet_writes.h"
 #include "core/sizes.h"
 #include "formats/csv_text.h"
 
@@ -55,11 +56,11 @@ Result<std::unique_ptr<TraceFile>> TraceFile::create(const std::string& path, in
   }
   // Emptied only under the lock, or the workers of one job would cut each other's files.
   struct stat status {};
-  if (const int file = trace->descriptor(); fstat(file, &status) == 0 && S_ISREG(status.st_mode)) {
+  if (const int file = trace->descriptor(); fstat(file, &status) == 0 && !S_ISCHR(status.st_mode)) {
     if (flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
       return fail(Error::InvalidState, "another process is recording a trace to %s", path.c_str());
     }
-    if (ftruncate(file, 0) != 0) {
+    if (S_ISREG(status.st_mode) && ftruncate(file, 0) != 0) {
       return cannot_write(path, Error::InvalidArgument);
     }
   }
@@ -72,6 +73,7 @@ TraceFile::~TraceFile() { flock(file_.get(), LOCK_UN); }
 
 Error TraceFile::write(std::string_view text) {
   while (!text.empty()) {
+    const QuietWrites quiet;
     const ssize_t written = ::write(file_.get(), text.data(), text.size());
     if (written < 0 && errno != EINTR) {
       return cannot_write(path_, Error::Internal);

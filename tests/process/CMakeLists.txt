@@ -1,6 +1,6 @@
 # Each test here runs itself again in a fresh process.
 add_test_objects(process_any debug_mode_test.cpp lifetime_test.cpp rdma_test.cpp sharing_test.cpp)
-add_test_objects(process_environment environment_test.cpp)
+add_test_objects(process_environment environment_test.cpp resource_limits_test.cpp)
 
 function(add_process_suite backend exits)
   set(program process_${backend})

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <fstream>
 #include <regex>
@@ -211,10 +212,29 @@ TEST_F(Trace, ACrashKeepsWhatCameBeforeARefusalOrAPause) {
   EXPECT_NE(rows().find("allocate,1,4"), std::string::npos);
 }
 
+TEST_F(Trace, APipeThatClosesEndsItAndNotTheProgram) {
+  const auto record_into_pipe = [&](bool closes_first) {
+    std::array<int, 2> ends{};
+    ASSERT_EQ(pipe(ends.data()), 0);
+    signal(SIGPIPE, SIG_DFL);
+    // The message of the failure meets the same pipe.
+    dup2(ends[1], STDERR_FILENO);
+    setenv("MILLPOND_TRACE", "/dev/stderr", 1);
+    if (!closes_first) {
+      use_a_block(1);
+    }
+    close(ends[0]);
+    use_a_block(2);
+    // A refusal is written at once, by the thread that met it.
+    std::exit(!cpu().allocate(size_t{1} << 60, 0).ok() && cpu().allocate(3, 0).ok() ? 0 : 1);
+  };
+  EXPECT_EXIT(record_into_pipe(false), testing::ExitedWithCode(0), "");
+  EXPECT_EXIT(record_into_pipe(true), testing::ExitedWithCode(0), "");
+}
+
 TEST_F(Trace, AFullDiskEndsItAndNotTheProgram) {
   const auto fill_the_disk = [&] {
     const LogRecorder log;
-    signal(SIGXFSZ, SIG_IGN);
     const rlimit small{4096, 4096};
     setrlimit(RLIMIT_FSIZE, &small);
     (void)start_trace(path_.c_str());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/address_limit.h"
 #include "core/profiler_range.h"
 
 namespace millpond::pool {
@@ -153,12 +154,14 @@ Error AliasWindows::create(std::span<const Range> runs) {
   const ProfilerRange profiled("move pages");
   cached_.reserve(kCachedWindows);
   if (cached_.size() == kCachedWindows) {
-    retire(**std::min_element(cached_.begin(), cached_.end(), [](const auto* a, const auto* b) {
-      return a->last_use < b->last_use;
-    }));
+    retire_oldest();
   }
   // Two for one keep up, and bound the time of this call.
   (void)destroy_retired(nullptr, windows_.size() > 2 * kCachedWindows ? 2 : 1);
+  while (crowds_the_program(total_size(runs))) {
+    retire_oldest();
+    (void)destroy_retired(nullptr);
+  }
   AliasWindow& window = windows_.emplace_back();
   const Error error = catch_host_exhaustion([&]() DEVICE_LOCKED { return map(window, runs); });
   if (error == Error::Ok) {
@@ -189,6 +192,20 @@ void AliasWindows::remove_block(AliasWindow& window, Range block, const PendingU
 void AliasWindows::retire(AliasWindow& window) {
   window.is_retired = true;
   std::erase(cached_, &window);
+}
+
+// Under a limit on addresses, windows take more than an eighth only while half is left.
+bool AliasWindows::crowds_the_program(size_t more) const {
+  const size_t limit = address_limit();
+  size_t cached = 0;
+  for (const AliasWindow* window : cached_) {
+    cached += window->range.size();
+  }
+  return cached > limit / 8 && excess(addresses_left(), more) < limit / 2;
+}
+
+void AliasWindows::retire_oldest() {
+  retire(**std::ranges::min_element(cached_, {}, &AliasWindow::last_use));
 }
 
 void AliasWindows::forget_pages(std::span<const Range> pages) {

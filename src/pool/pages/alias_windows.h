@@ -96,6 +96,8 @@ class AliasWindows {
               std::vector<Range>& runs) const DEVICE_LOCKED;
   Error map(AliasWindow& window, std::span<const Range> runs) DEVICE_LOCKED;
   void retire(AliasWindow& window) DEVICE_LOCKED;
+  [[nodiscard]] bool crowds_the_program(size_t more) const DEVICE_LOCKED;
+  void retire_oldest() DEVICE_LOCKED;
   /// False if it must be tried again later.
   Result<bool> unmap(const AliasWindow& window, DeviceLock* lock) DEVICE_LOCKED;
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/address_limit.h"
+
 namespace millpond::pool {
 
 // Spare addresses let the heap grow in one piece after trims have left gaps.
@@ -11,6 +13,13 @@ HomeRange::Reservation HomeRange::reserve(PageTable& pages, size_t span) MILLPON
     const size_t device = round_up(pages.total_bytes(), kGranule);
     const size_t stride = round_up((times - 1) * device / 6, kGranule) + kLeastStride;
     const size_t size = times * device + Zones::kBounds.size() * stride;
+    if (const std::optional<Range> range = pages.reserve_sparse(size)) {
+      return {*range, stride};
+    }
+    // Under a limit, spare addresses must not be taken from the rest of the program.
+    if (times > 1 && size > addresses_left() / 4) {
+      continue;
+    }
     if (const Result<Range> range = pages.reserve(size, AddressKind::kHome); range.ok()) {
       return {*range, stride};
     }

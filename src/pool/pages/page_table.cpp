@@ -61,7 +61,18 @@ void PageTable::count_out(const Page& page) {
 Result<Range> PageTable::reserve(size_t size, AddressKind kind) {
   const Result<Address> start = call().reserve(size);
   MILLPOND_TRY(start.error());
-  const Range range{*start, *start + size};
+  return list_in_directory({*start, *start + size}, kind);
+}
+
+std::optional<Range> PageTable::reserve_sparse(size_t size) {
+  const std::optional<Address> start = virtual_source_->reserve_sparse(size);
+  if (!start) {
+    return std::nullopt;
+  }
+  return list_in_directory({*start, *start + size}, AddressKind::kHome);
+}
+
+Range PageTable::list_in_directory(Range range, AddressKind kind) {
   try {
     address_directory.add(range, *owner_, kind);
   } catch (const std::bad_alloc&) {

@@ -39,6 +39,8 @@ class PageTable {
   // Addresses.
 
   Result<Range> reserve(size_t size, AddressKind kind) DEVICE_LOCKED;
+  /// For a home range; see `VirtualPages::reserve_sparse`.
+  std::optional<Range> reserve_sparse(size_t size) DEVICE_LOCKED;
   /// Nothing is mapped there.
   Error unreserve(Range range) DEVICE_LOCKED;
 
@@ -235,6 +237,7 @@ class PageTable {
     calls_.fetch_add(1, std::memory_order_relaxed);
     return *virtual_source_;
   }
+  Range list_in_directory(Range range, AddressKind kind) DEVICE_LOCKED;
   void count_in(const Page& page, Budget::Claim& claim) DEVICE_LOCKED;
   void count_out(const Page& page) DEVICE_LOCKED;
 
