@@ -123,6 +123,7 @@ struct Plan {
 };
 
 /// Blocks until the plan is proved optimal or the search is ended, and returns the best one found.
+/// The search may also end within 0.1% of the bound, if a tenth of its limit has brought no gain.
 /// `Error::InvalidArgument` for a malformed problem. `Error::MemoryAllocationFailed` if it is
 /// proved not to fit, `Error::NotFound` if no fit was found in time, and `Error::Internal` if the
 /// host runs out of memory.

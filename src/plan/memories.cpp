@@ -114,9 +114,10 @@ class Filler {
     List everything(all_.units.size());
     std::iota(everything.begin(), everything.end(), 0U);
     const size_t peak = worst_moment(all_, everything).bytes;
-    return peak <= total ? Error::Ok
-                         : does_not_fit(problem_, all_, everything, "all the memories together",
-                                        total, peak, true);
+    return peak <= total || all_.has_boxes
+               ? Error::Ok
+               : does_not_fit(problem_, all_, everything, "all the memories together", total, peak,
+                              true);
   }
 
   // Those of `wanted`, in its order, that keep the live bytes within the capacity.

@@ -21,11 +21,23 @@ size_t Packing::in_bytes(Bytes height) const {
 
 size_t Packing::size() const { return in_bytes(known_.best->height); }
 
-size_t Packing::lower_bound() const { return in_bytes(known_.lower_bound); }
+size_t Packing::lower_bound() const { return proved_by(known_); }
+
+size_t Packing::proved_by(const Knowledge& known) const {
+  if (!all_->has_boxes) {
+    return in_bytes(known.lower_bound);
+  }
+  Bytes largest = 0;
+  for (const uint32_t unit : chosen_) {
+    largest =
+        std::max(largest, std::max(all_->units[unit].fixed, Bytes{0}) + all_->units[unit].size);
+  }
+  return static_cast<size_t>(largest);
+}
 
 void Packing::search(std::optional<Bytes> goal, Ticks ticks, Budget& budget) {
   run_portfolio(canonical_.instance, goal, ticks, budget, known_, [&](const Knowledge& now) {
-    return budget.report({memory_, in_bytes(now.best->height), in_bytes(now.lower_bound)});
+    return budget.report({memory_, in_bytes(now.best->height), proved_by(now)});
   });
 }
 

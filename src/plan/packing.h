@@ -30,6 +30,7 @@ class Packing {
  private:
   void search(std::optional<Bytes> goal, Ticks ticks, Budget& budget);
   [[nodiscard]] size_t in_bytes(Bytes height) const;
+  [[nodiscard]] size_t proved_by(const Knowledge& known) const;
 
   const Units* all_;
   uint32_t memory_;

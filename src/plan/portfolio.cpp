@@ -15,6 +15,9 @@ using Clock = Budget::Clock;
 constexpr Ticks kShortestTurn = 500'000;
 constexpr Ticks kLongestTurn = 40'000'000;
 constexpr unsigned kUsualShare = 10;
+// As divisors of the bound, and of the time allowed.
+constexpr Bytes kCloseEnough = 1000;
+constexpr Ticks kStallShare = 10;
 
 /// Against the clock, a free thread takes the strategy that is furthest behind its share, and
 /// results count at once. Under a work budget, all take a turn from the same knowledge and the
@@ -29,6 +32,7 @@ class Portfolio {
     add_heuristics(instance, strategies);
     add_exact_searches(instance, strategies);
     add_order_search(instance, strategies);
+    add_largest_first(instance, strategies);
     for (std::unique_ptr<Strategy>& strategy : strategies) {
       const unsigned share = strategy->share();
       players_.push_back({.strategy = std::move(strategy), .share = share});
@@ -147,7 +151,16 @@ class Portfolio {
     }
   }
 
+  // A plan often reaches the bound of the live bytes in the end. One that was searched for leaves
+  // out the small items, and the last gap to it is seldom closed.
+  [[nodiscard]] bool is_all_but_proved() const MILLPOND_REQUIRES(mutex_) {
+    return !goal_ && has_raised_bound_ &&
+           known_.best->height - known_.lower_bound <= known_.lower_bound / kCloseEnough &&
+           worked_ - last_gain_ >= allowed_ / kStallShare;
+  }
+
   void count_results() MILLPOND_REQUIRES(mutex_) {
+    const std::pair before(known_.lower_bound, known_.best->height);
     worked_ = 0;
     bool anyone_left = false;
     for (Player& player : players_) {
@@ -161,7 +174,11 @@ class Portfolio {
       worked_ += player.spent;
       anyone_left |= !player.retired;
     }
-    if (!anyone_left || known_.settles(goal_) || (in_rounds_ && worked_ >= allowed_)) {
+    has_raised_bound_ |= known_.lower_bound != before.first;
+    last_gain_ =
+        before != std::pair(known_.lower_bound, known_.best->height) ? worked_ : last_gain_;
+    if (!anyone_left || known_.settles(goal_) || is_all_but_proved() ||
+        (in_rounds_ && worked_ >= allowed_)) {
       end();
     }
   }
@@ -174,6 +191,8 @@ class Portfolio {
   Knowledge& known_ MILLPOND_GUARDED_BY(mutex_);
   std::vector<Player> players_ MILLPOND_GUARDED_BY(mutex_);
   Ticks worked_ MILLPOND_GUARDED_BY(mutex_) = 0;
+  Ticks last_gain_ MILLPOND_GUARDED_BY(mutex_) = 0;
+  bool has_raised_bound_ MILLPOND_GUARDED_BY(mutex_) = false;
   Condition changed_;
   Condition over_;
   std::atomic<bool> stop_{false};

@@ -70,6 +70,9 @@ void add_heuristics(const Instance& instance, Strategies& strategies);
 /// Exact search that builds packings from the bottom up.
 void add_exact_searches(const Instance& instance, Strategies& strategies);
 
+/// Bounds from the largest items alone, and plans that start from their best packing.
+void add_largest_first(const Instance& instance, Strategies& strategies);
+
 /// Exact search for small instances that are not all rectangles.
 void add_order_search(const Instance& instance, Strategies& strategies);
 

@@ -3,16 +3,28 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
-#include <set>
-#include <tuple>
 
 #include "core/failure.h"
+#include "core/sizes.h"
+#include "plan/patch_union.h"
 #include "plan/validate.h"
 
 namespace millpond::plan {
 namespace {
 
 constexpr uint32_t kUnplaced = UINT32_MAX;
+// A parent with many gaps and many aliases has a shape of as many patches as the two multiplied.
+constexpr size_t kPatchesPerPart = 8;
+constexpr size_t kSparePatches = 250'000;
+
+Patch box_around(std::span<const Patch> parts) {
+  Patch box = parts.front();
+  for (const Patch& part : parts) {
+    box = {std::min(box.lower, part.lower), std::max(box.upper, part.upper),
+           std::min(box.low, part.low), std::max(box.high, part.high)};
+  }
+  return box;
+}
 
 void add_patches(const PlanBuffer& buffer, Bytes base, std::vector<Patch>& patches) {
   const auto add = [&](int64_t lower, int64_t upper, size_t low, size_t high) {
@@ -32,59 +44,6 @@ void add_patches(const PlanBuffer& buffer, Bytes base, std::vector<Patch>& patch
     from = gap.upper;
   }
   add(from, buffer.upper, 0, buffer.size);
-}
-
-struct Edge {
-  int64_t time;
-  bool starts;
-  size_t patch;
-
-  friend bool operator<(const Edge& a, const Edge& b) {
-    return std::tie(a.time, a.starts, a.patch) < std::tie(b.time, b.starts, b.patch);
-  }
-};
-
-// Ends come before the starts of the same time.
-std::vector<Edge> edges_of(std::span<const Patch> patches) {
-  std::vector<Edge> edges;
-  for (size_t index = 0; index < patches.size(); ++index) {
-    edges.push_back({patches[index].lower, true, index});
-    edges.push_back({patches[index].upper, false, index});
-  }
-  std::sort(edges.begin(), edges.end());
-  return edges;
-}
-
-// Appends the union of `parts` as disjoint patches, each as long as it can be.
-void add_union(std::span<const Patch> parts, Bytes size, std::vector<Patch>& patches) {
-  using Run = std::pair<Bytes, Bytes>;
-  // Negated ends put the widest of those with one start first.
-  std::multiset<Run> live;
-  std::map<Run, size_t> open;
-  const std::vector<Edge> edges = edges_of(parts);
-  for (size_t next = 0; next < edges.size();) {
-    const int64_t now = edges[next].time;
-    for (; next < edges.size() && edges[next].time == now; ++next) {
-      const Run run{parts[edges[next].patch].low, -parts[edges[next].patch].high};
-      edges[next].starts ? live.insert(run) : live.erase(live.find(run));
-    }
-    std::map<Run, size_t> still_open;
-    for (auto part = live.begin(); part != live.end();) {
-      Run run{part->first, -part->second};
-      for (; part != live.end() && part->first <= run.second && run.second < size; ++part) {
-        run.second = std::max(run.second, -part->second);
-      }
-      part = run.second == size ? live.end() : part;
-      const auto known = open.find(run);
-      if (known == open.end()) {
-        patches.push_back({now, now, run.first, run.second});
-      }
-      const size_t patch = known == open.end() ? patches.size() - 1 : known->second;
-      patches[patch].upper = edges[next].time;
-      still_open.emplace(run, patch);
-    }
-    open = std::move(still_open);
-  }
 }
 
 void find_members(const PlanProblem& problem, Units& all) {
@@ -151,12 +110,24 @@ void shape_units(const PlanProblem& problem, Units& all) {
     }
   }
   all.patches.reserve(all.units.size());
+  size_t spare = kSparePatches;
   for (uint32_t index = 0; index < all.units.size(); ++index) {
     Unit& unit = all.units[index];
     unit.first_patch = all.patches.size();
     if (const auto parts = alias_parts.find(index); parts != alias_parts.end()) {
       add_patches(problem.buffers[unit.buffer], 0, parts->second);
-      add_union(parts->second, unit.size, all.patches);
+      // A fixed unit keeps its shape, or it might seem to collide with another.
+      const size_t most = unit.fixed != kNoOffset
+                              ? SIZE_MAX
+                              : all.patches.size() + kPatchesPerPart * parts->second.size() + spare;
+      if (!add_union(parts->second, most, all.patches)) {
+        all.patches.resize(unit.first_patch);
+        all.patches.push_back(box_around(parts->second));
+        all.has_boxes = true;
+        spare = 0;
+      }
+      spare = excess(spare, excess(all.patches.size() - unit.first_patch,
+                                   kPatchesPerPart * parts->second.size()));
     } else {
       add_patches(problem.buffers[unit.buffer], 0, all.patches);
     }
@@ -182,7 +153,7 @@ Error refuse_collisions(const PlanProblem& problem, const Units& all) {
   }
   // By memory and end; the live patches of a memory are disjoint.
   std::map<std::pair<uint32_t, Bytes>, size_t> live;
-  for (const Edge& edge : edges_of(patches)) {
+  for (const PatchEdge& edge : edges_of(patches)) {
     const Patch& patch = patches[edge.patch];
     const uint32_t memory = *owners[edge.patch]->memory;
     if (!edge.starts) {

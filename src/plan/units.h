@@ -43,6 +43,9 @@ struct Units {
   std::vector<Patch> patches;
   /// Where each buffer is.
   std::vector<Member> members;
+  /// Some unit's shape had too many patches, and has the box around it instead. Plans are still
+  /// valid, but the shapes prove nothing.
+  bool has_boxes = false;
 
   [[nodiscard]] std::span<const Patch> patches_of(const Unit& unit) const {
     return {patches.data() + unit.first_patch, unit.patch_count};

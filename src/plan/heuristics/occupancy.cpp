@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <unordered_map>
 
 #include "plan/heuristics/profile.h"
 
@@ -11,6 +12,9 @@ namespace {
 constexpr Ticks kMergeTicks = 25;
 constexpr Ticks kLookTicks = 3;
 constexpr Ticks kSkipTicks = 8;
+constexpr size_t kManySlices = 256;
+/// Past this, an item goes on top of all that it meets.
+constexpr Ticks kMostTicksForOne = 50'000'000;
 
 }  // namespace
 
@@ -63,7 +67,24 @@ void Occupancy::merge(Runs& runs, Run run) {
   }
 }
 
-void Occupancy::add(std::span<const Slice> slices, Bytes offset) {
+// One pass over the list, where merging each alone would move its tail each time.
+void Occupancy::merge_all(Runs& runs, Runs& more) {
+  work_ += kMergeTicks * more.size() + kLookTicks * runs.size();
+  std::ranges::sort(more, {}, &Run::low);
+  Runs all(runs.size() + more.size());
+  std::ranges::merge(runs, more, all.begin(), {}, &Run::low, &Run::low);
+  runs.clear();
+  for (const Run run : all) {
+    if (!runs.empty() && run.low <= runs.back().high) {
+      runs.back().high = std::max(runs.back().high, run.high);
+    } else {
+      runs.push_back(run);
+    }
+  }
+}
+
+template <typename Put>
+void Occupancy::for_lists_of(std::span<const Slice> slices, Bytes offset, Put put) {
   for (const Slice& slice : slices) {
     const Run run{offset + slice.low, offset + slice.high};
     visit(
@@ -71,11 +92,24 @@ void Occupancy::add(std::span<const Slice> slices, Bytes offset) {
         [&](Node& node) {
           // Nothing is below a leaf, so it needs only one list.
           if (&node < &nodes_[leaves_]) {
-            merge(node.throughout, run);
+            put(node.throughout, run);
           }
-          merge(node.sometime, run);
+          put(node.sometime, run);
         },
-        [&](Node& node) { merge(node.sometime, run); });
+        [&](Node& node) { put(node.sometime, run); });
+  }
+}
+
+void Occupancy::add(std::span<const Slice> slices, Bytes offset) {
+  if (slices.size() < kManySlices) {
+    for_lists_of(slices, offset, [&](Runs& runs, Run run) { merge(runs, run); });
+    return;
+  }
+  // Each list has its own result, so their order does not show.
+  std::unordered_map<Runs*, Runs> additions;
+  for_lists_of(slices, offset, [&](Runs& runs, Run run) { additions[&runs].push_back(run); });
+  for (auto& [runs, more] : additions) {
+    merge_all(*runs, more);
   }
 }
 
@@ -96,6 +130,10 @@ Bytes Occupancy::lowest_fit(const Item& item, std::span<const Slice> slices) {
   Ticks work = 0;
   for (Bytes before = -1; before != offset;) {
     before = offset;
+    for (const Cursor& cursor :
+         work > kMostTicksForOne ? std::span(cursors_) : std::span<Cursor>()) {
+      offset = align_up(std::max(offset, cursor.end[-1].high - cursor.low), item);
+    }
     work += cursors_.size() * kLookTicks;
     for (Cursor& cursor : cursors_) {
       for (; cursor.next != cursor.end && cursor.next->low < offset + cursor.high; ++cursor.next) {

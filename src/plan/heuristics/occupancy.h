@@ -45,7 +45,10 @@ class Occupancy {
 
   template <typename Whole, typename Part>
   void visit(const Slice& slice, Whole whole, Part part);
+  template <typename Put>
+  void for_lists_of(std::span<const Slice> slices, Bytes offset, Put put);
   void merge(Runs& runs, Run run);
+  void merge_all(Runs& runs, Runs& more);
 
   size_t leaves_;
   std::vector<Node> nodes_;
