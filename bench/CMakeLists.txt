@@ -1,5 +1,6 @@
-find_package(CLI11 2.1 REQUIRED)
-find_package(nlohmann_json 3.9 REQUIRED)
+if(NOT TARGET CLI11::CLI11 OR NOT TARGET nlohmann_json::nlohmann_json)
+  message(FATAL_ERROR "The benchmark needs CLI11 and nlohmann/json")
+endif()
 
 # The program looks for the peers' modules beside itself.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)

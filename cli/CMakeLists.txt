@@ -1,16 +1,13 @@
 # What replay does, apart from its arguments and output, so that tests can link it.
 add_library(millpond_replay STATIC EXCLUDE_FROM_ALL
-  replay/block_marks.cpp replay/replayer.cpp replay/stream_set.cpp
-  ${PROJECT_SOURCE_DIR}/src/core/sizes.cpp)
+  replay/block_marks.cpp replay/replayer.cpp replay/stream_set.cpp)
 target_include_directories(millpond_replay PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(millpond_replay PUBLIC millpond_formats millpond PRIVATE millpond_private)
 if(MILLPOND_HAS_CUDA)
   target_sources(millpond_replay PRIVATE replay/cuda_stream_set.cpp)
 endif()
 
-find_package(CLI11 2.1 QUIET)
-find_package(nlohmann_json 3.9 QUIET)
-if(NOT CLI11_FOUND OR NOT nlohmann_json_FOUND)
+if(NOT TARGET CLI11::CLI11 OR NOT TARGET nlohmann_json::nlohmann_json)
   message(WARNING
     "The millpond command will not be built, as it needs CLI11 and nlohmann/json. On Debian or "
     "Ubuntu: apt-get install libcli11-dev nlohmann-json3-dev, then configure again. For the "
@@ -33,8 +30,8 @@ if(NOT EXISTS ${page_text})
 endif()
 
 add_executable(millpond_cli
-  check.cpp info.cpp main.cpp plan.cpp replay.cpp report.cpp run.cpp
-  run/launch.cpp run/program.cpp
+  check.cpp info.cpp input.cpp main.cpp plan.cpp replay.cpp report.cpp run.cpp snapshot.cpp
+  replay/doubts.cpp run/launch.cpp run/program.cpp
   plan/load.cpp plan/output_file.cpp plan/take_plan.cpp plan/watcher.cpp
   report/address_map.cpp report/blame.cpp report/covered_bytes.cpp report/debug_info.cpp
   report/findings.cpp report/growth.cpp report/page.cpp report/plan_report.cpp report/sources.cpp

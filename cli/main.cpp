@@ -9,7 +9,8 @@
 #include "cli/command_error.h"
 #include "cli/commands.h"
 #include "cli/device_name.h"
-#include "cli/replay/trace_input.h"
+#include "cli/snapshot.h"
+#include "cli/subcommands.h"
 #include "core/sizes.h"
 
 namespace millpond::cli {
@@ -29,8 +30,16 @@ std::optional<T> parse_amount(std::string_view text) {
   return good ? std::optional(value) : std::nullopt;
 }
 
-CLI::App& add_command(CLI::App& app, const char* name, const char* description) {
-  CLI::App& command = *app.add_subcommand(name, description);
+void list_commands(CLI::App& app) {
+  for (const auto& [name, summary] : kSubcommands) {
+    const bool is_absent = name == "convert" && !has_python_package();
+    app.add_subcommand(std::string(name),
+                       std::string(summary) + (is_absent ? " (needs the Python package)" : ""));
+  }
+}
+
+CLI::App& add_command(CLI::App& app, const char* name) {
+  CLI::App& command = *app.get_subcommand(name);
   command.add_flag("--json")->description("Print one JSON object")->disable_flag_override();
   return command;
 }
@@ -48,15 +57,20 @@ CLI::Option* add_parsed_option(CLI::App& command, const char* name, std::optiona
   return command.add_option_function<std::string>(name, store, description);
 }
 
+void add_trace_device(CLI::App& command, std::string& device) {
+  command
+      .add_option("--trace-device", device,
+                  "Whose rows to read from a trace; the default is the one that allocated most")
+      ->type_name("cpu|cuda[:N]|pinned");
+}
+
 void add_info(CLI::App& app, Job& job) {
-  add_command(app, "info", "List the devices and what each supports").callback([&job] {
-    job = run_info;
-  });
+  add_command(app, "info").callback([&job] { job = run_info; });
 }
 
 void add_replay(CLI::App& app, ReplayOptions& options, Job& job) {
-  CLI::App& command = add_command(app, "replay", "Run an allocation trace through the pool");
-  command.add_option("TRACE", options.trace_path, "CSV with the columns action,id,size,stream")
+  CLI::App& command = add_command(app, "replay");
+  command.add_option("TRACE", options.trace_path, "A trace, a log of RMM or a snapshot of PyTorch")
       ->type_name("FILE")
       ->required();
   add_parsed_option(command, "--device", options.device, parse_device, "cpu, cuda or cuda:N",
@@ -84,7 +98,7 @@ void add_source(CLI::App& command, ProblemSource& source, const char* name, cons
 }
 
 void add_plan(CLI::App& app, PlanCommandOptions& options, Job& job) {
-  CLI::App& command = add_command(app, "plan", "Give buffers offsets in the smallest arena");
+  CLI::App& command = add_command(app, "plan");
   add_source(command, options.source, "PROBLEM",
              "CSV with the columns id,lower,upper,size, or a trace",
              "Stop at the first plan that fits, in bytes or as 512MiB, 2GiB");
@@ -110,15 +124,18 @@ void add_plan(CLI::App& app, PlanCommandOptions& options, Job& job) {
 }
 
 void add_check(CLI::App& app, ProblemSource& source, Job& job) {
-  CLI::App& command = add_command(app, "check", "Validate any planner's plan");
+  CLI::App& command = add_command(app, "check");
   add_source(command, source, "PLAN", "CSV with the columns id,lower,upper,size,offset",
              "The most that the arena may take, in bytes or as 512MiB, 2GiB");
   command.callback([&] { job = [&source] { return run_check(source); }; });
 }
 
 void add_report(CLI::App& app, ReportOptions& options, Job& job) {
-  CLI::App& command = add_command(app, "report", "Draw a trace or a plan as one HTML page");
-  command.add_option("FILE", options.path, "A trace or a plan")->type_name("")->required();
+  CLI::App& command = add_command(app, "report");
+  command
+      .add_option("FILE", options.path, "A trace, a log of RMM, a snapshot of PyTorch, or a plan")
+      ->type_name("")
+      ->required();
   command.add_option("-o,--output", options.output_path, "Where the page goes")
       ->type_name("PAGE.html")
       ->required();
@@ -142,16 +159,22 @@ int report_failure(ExitStatus status, const std::string& message, bool json,
 }
 
 int run(int argc, char** argv, bool json) {
+  // The package takes this one itself.
+  if (argc > 1 && argv[1] == std::string_view("convert")) {
+    throw CommandError(ExitStatus::CannotBeDone, kHowToGetConvert);
+  }
   CLI::App app("Device memory for inference runtimes", "millpond");
   app.set_version_flag("--version", "millpond " MILLPOND_VERSION);
-  app.footer("Exit status: 0 success, 1 the job cannot be done, 2 bad usage or input.");
+  app.footer(
+      "A file may be -, for standard input or output.\n"
+      "Exit status: 0 success, 1 the job cannot be done, 2 bad usage or input.");
   app.require_subcommand(0, 1);
   Job job;
   ReplayOptions replay_options;
   PlanCommandOptions plan_options{.json = json};
   ProblemSource checked;
   ReportOptions report_options{.json = json};
-  app.add_subcommand("run", "Run a program, unchanged, on the pool");
+  list_commands(app);
   add_info(app, job);
   add_replay(app, replay_options, job);
   add_plan(app, plan_options, job);

@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <iomanip>
 #include <iostream>
 #include <sstream>
@@ -6,6 +8,7 @@
 #include "cli/command_error.h"
 #include "cli/commands.h"
 #include "cli/device_name.h"
+#include "cli/input.h"
 #include "cli/plan/output_file.h"
 #include "cli/plan/watcher.h"
 
@@ -20,25 +23,52 @@ PlanOptions search_options(const PlanCommandOptions& options) {
   return search;
 }
 
-Output describe_no_fit(Error error) {
+/// What the result rests on, and its reader might not expect.
+std::vector<std::string> conditions_of(const formats::ProblemFile& file) {
+  std::vector<std::string> conditions;
+  if (file.stream_count > 1) {
+    conditions.push_back("the trace has " + std::to_string(file.stream_count) +
+                         " streams; the plan holds only if they keep to the order of its rows");
+  }
+  const std::vector<PlanBuffer>& buffers = file.problem.buffers;
+  if (const auto pins = std::ranges::count_if(
+          buffers, [](const PlanBuffer& each) { return each.offset.has_value(); });
+      pins != 0) {
+    conditions.push_back("the offsets of " + std::to_string(pins) + " of " +
+                         std::to_string(buffers.size()) +
+                         " buffers are taken as pins, and the result holds only with them; to let "
+                         "them move, name the column \"hint\"");
+  }
+  return conditions;
+}
+
+Output describe_no_fit(Error error, const std::vector<std::string>& warnings) {
   const std::string message = last_error_message();
   const bool proved = error == Error::MemoryAllocationFailed;
   if (!proved && error != Error::NotFound) {
     require(error);
   }
-  return {.json = {{"proved_not_to_fit", proved}, {"interrupted", was_interrupted()}},
+  return {.json = {{"proved_not_to_fit", proved},
+                   {"interrupted", was_interrupted()},
+                   {"warnings", warnings}},
           .failure = message};
 }
 
-const char* verdict(const Plan& plan, bool first_fit) {
+std::string verdict(const Plan& plan, size_t total, size_t lower_bound, bool first_fit) {
   if (plan.optimal) {
     return "yes, proved";
   }
   if (was_interrupted()) {
     return "not proved: interrupted, so this is the best plan so far";
   }
-  return first_fit ? "not proved: this is the first plan that fits"
-                   : "not proved: a longer search may find a smaller arena";
+  if (first_fit) {
+    return "not proved: this is the first plan that fits";
+  }
+  // Rounded up, so that it stays a bound.
+  const double share = static_cast<double>(total - lower_bound) / static_cast<double>(total);
+  std::ostringstream text;
+  text << "not proved: a longer search may save up to " << std::ceil(share * 1e4) / 100 << '%';
+  return text.str();
 }
 
 Output describe(const PlanProblem& problem, const Plan& plan, bool first_fit, double seconds) {
@@ -62,7 +92,7 @@ Output describe(const PlanProblem& problem, const Plan& plan, bool first_fit, do
     }
     text << "\nlower bound  " << exact_size(arena.lower_bound_bytes) << '\n';
   }
-  text << "optimal      " << verdict(plan, first_fit) << '\n';
+  text << "optimal      " << verdict(plan, total, lower_bound, first_fit) << '\n';
   text << "search       " << std::fixed << std::setprecision(3) << seconds << " s\n";
   return {text.str(),
           {{"buffers", problem.buffers.size()},
@@ -87,10 +117,9 @@ Output run_plan(const PlanCommandOptions& options) {
                        "the plan and the JSON cannot both go to standard output; give -o a file");
   }
   const formats::ProblemFile file = load_problem(options.source, formats::parse_problem);
-  if (file.stream_count > 1) {
-    std::cerr << "millpond: the trace has " << file.stream_count
-              << " streams; the plan holds only if they keep to the order of its rows\n";
-  }
+  std::vector<std::string> warnings = conditions_of(file);
+  print_warnings(options.source.path, warnings);
+  warnings.insert(warnings.begin(), file.warnings.begin(), file.warnings.end());
 
   const PlanOptions search = search_options(options);
   const auto start = std::chrono::steady_clock::now();
@@ -98,12 +127,13 @@ Output run_plan(const PlanCommandOptions& options) {
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
   if (!plan.ok()) {
     require_well_formed(options.source, plan.error());
-    return describe_no_fit(plan.error());
+    return describe_no_fit(plan.error(), warnings);
   }
   if (destination) {
     destination->write(file.table.filled(file.problem, *plan));
   }
   Output output = describe(file.problem, *plan, search.first_fit, took.count());
+  output.json["warnings"] = warnings;
   if (plan_is_output) {
     std::cerr << std::exchange(output.text, {});
   }

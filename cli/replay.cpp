@@ -10,8 +10,9 @@
 #include "cli/command_error.h"
 #include "cli/commands.h"
 #include "cli/device_name.h"
+#include "cli/input.h"
+#include "cli/replay/doubts.h"
 #include "cli/replay/replayer.h"
-#include "cli/replay/trace_input.h"
 #include "core/sizes.h"
 #include "formats/trace.h"
 
@@ -20,11 +21,11 @@ namespace {
 
 formats::Trace load_trace(const std::string& path, const std::string& device) {
   try {
-    formats::Trace trace = formats::read_trace(path, {device});
+    formats::Trace trace = formats::parse_trace(read_input(path), {device});
     print_warnings(path, trace.warnings);
     return trace;
   } catch (const formats::InputError& error) {
-    throw CommandError(ExitStatus::BadInput, path + ": " + error.what());
+    throw CommandError(ExitStatus::BadInput, input_name(path) + ": " + error.what());
   }
 }
 
@@ -61,6 +62,9 @@ Output run_replay(const ReplayOptions& options) {
   }
 
   const ReplayCosts costs = replay(trace, device, options.verify);
+  std::vector<std::string> warnings = doubts_of_replay(trace, info);
+  print_warnings(options.trace_path, warnings);
+  warnings.insert(warnings.begin(), trace.warnings.begin(), trace.warnings.end());
   const size_t reserved = require(pool_stats(device)).peak_reserved_bytes;
   const double ns_per_pair = costs.warm_seconds * 1e9 / static_cast<double>(trace.allocations);
 
@@ -96,7 +100,7 @@ Output run_replay(const ReplayOptions& options) {
            {"memory_calls", costs.memory_calls},
            {"fence_calls", costs.fence_calls},
            {"verified", options.verify},
-           {"warnings", trace.warnings}}};
+           {"warnings", warnings}}};
 }
 
 }  // namespace millpond::cli

@@ -7,10 +7,9 @@
 
 #include "cli/command_error.h"
 #include "cli/commands.h"
+#include "cli/input.h"
 #include "cli/plan/output_file.h"
-#include "cli/replay/trace_input.h"
 #include "cli/report/findings.h"
-#include "formats/text_file.h"
 #include "formats/trace.h"
 
 namespace millpond::cli {
@@ -22,7 +21,7 @@ namespace fs = std::filesystem;
 constexpr size_t kMaxLines = 4 * kMaxReportBlocks;
 
 Report read_report(const ReportOptions& options) {
-  std::string bytes = formats::read_file(options.path);
+  std::string bytes = read_input(options.path);
   // Counting is far quicker than parsing.
   if (std::cmp_greater(std::count(bytes.begin(), bytes.end(), '\n'), kMaxLines)) {
     throw formats::InputError("more lines than a report's limit of " + std::to_string(kMaxLines) +
@@ -41,9 +40,9 @@ Report load_report(const ReportOptions& options) {
   try {
     return read_report(options);
   } catch (const formats::InputError& error) {
-    throw CommandError(ExitStatus::BadInput, options.path + ": " + error.what());
+    throw CommandError(ExitStatus::BadInput, input_name(options.path) + ": " + error.what());
   } catch (const CommandError& error) {
-    throw CommandError(error.status(), options.path + ": " + error.what());
+    throw CommandError(error.status(), input_name(options.path) + ": " + error.what());
   }
 }
 
@@ -87,10 +86,11 @@ void check_block_count(size_t count, const char* what) {
 
 Output run_report(const ReportOptions& options) {
   const std::string& page = options.output_path;
-  if (std::error_code error;
-      fs::is_regular_file(options.path, error) &&
-      fs::equivalent(options.path, page == "-" ? "/dev/stdout" : page, error)) {
-    throw CommandError(ExitStatus::BadInput, "the page would overwrite the input, " + options.path +
+  const std::string input = options.path == "-" ? "/dev/stdin" : options.path;
+  if (std::error_code error; fs::is_regular_file(input, error) &&
+                             fs::equivalent(input, page == "-" ? "/dev/stdout" : page, error)) {
+    throw CommandError(ExitStatus::BadInput, "the page would overwrite the input, " +
+                                                 input_name(options.path) +
                                                  "; give -o another file");
   }
   OutputFile destination(page);
@@ -100,7 +100,7 @@ Output run_report(const ReportOptions& options) {
   }
 
   Report report = load_report(options);
-  report.title = fs::path(options.path).filename();
+  report.title = fs::path(input_name(options.path)).filename();
   print_warnings(options.path, report.warnings);
   destination.write(write_page(report));
 

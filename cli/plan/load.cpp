@@ -6,7 +6,7 @@
 
 #include "cli/command_error.h"
 #include "cli/device_name.h"
-#include "cli/replay/trace_input.h"
+#include "cli/input.h"
 #include "core/sizes.h"
 #include "formats/text_file.h"
 #include "formats/trace.h"
@@ -80,7 +80,7 @@ void apply_capacity(const ProblemSource& source, std::vector<PlanMemory>& memori
 formats::ProblemFile load_problem(const ProblemSource& source, ProblemParser parse) {
   std::vector<PlanMemory> memories = parse_memories(source.memories);
   try {
-    std::string bytes = formats::read_file(source.path);
+    std::string bytes = read_input(source.path);
     if (!source.trace_device.empty() && !formats::is_trace(bytes)) {
       throw formats::InputError("--trace-device is for a trace, and this is none");
     }
@@ -93,19 +93,14 @@ formats::ProblemFile load_problem(const ProblemSource& source, ProblemParser par
     apply_capacity(source, file.problem.memories);
     return file;
   } catch (const formats::InputError& error) {
-    throw CommandError(ExitStatus::BadInput, source.path + ": " + error.what());
+    throw CommandError(ExitStatus::BadInput, input_name(source.path) + ": " + error.what());
   }
 }
 
 void require_well_formed(const ProblemSource& source, Error error) {
   if (error == Error::InvalidArgument) {
-    throw CommandError(ExitStatus::BadInput, source.path + ": " + last_error_message());
+    throw CommandError(ExitStatus::BadInput, input_name(source.path) + ": " + last_error_message());
   }
-}
-
-std::string exact_size(size_t bytes) {
-  const std::string exact = std::to_string(bytes) + " bytes";
-  return bytes < kKiB ? exact : exact + " (" + SizeText(bytes).c_str() + ")";
 }
 
 }  // namespace millpond::cli

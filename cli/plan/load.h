@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/sizes.h"
 #include "formats/problem.h"
 
 namespace millpond::cli {
@@ -27,8 +28,5 @@ formats::ProblemFile load_problem(const ProblemSource& source, ProblemParser par
 
 /// Throws the library's last failure, with the file's name, if it says the problem is malformed.
 void require_well_formed(const ProblemSource& source, Error error);
-
-/// "1048576 bytes (1.00 MiB)".
-std::string exact_size(size_t bytes);
 
 }  // namespace millpond::cli

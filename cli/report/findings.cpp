@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "core/sizes.h"
+#include "formats/text_file.h"
 
 namespace millpond::cli {
 namespace {
@@ -17,27 +18,13 @@ constexpr size_t kMostListed = 100;
 /// The length of the UTF-8 character that `text` starts with, or 0 if that is faulty, or could
 /// control a terminal or reorder its text.
 size_t harmless_length(std::string_view text) {
-  const auto first = static_cast<unsigned char>(text.front());
-  const size_t length = first < 0x80   ? 1
-                        : first < 0xC2 ? 0
-                        : first < 0xE0 ? 2
-                        : first < 0xF0 ? 3
-                                       : 4;
-  if (length == 0 || length > text.size() || first > 0xF4) {
-    return 0;
-  }
-  uint32_t code = length == 1 ? first : first & (0x7FU >> length);
-  for (const char next : text.substr(1, length - 1)) {
-    if ((next & 0xC0) != 0x80) {
-      return 0;
-    }
-    code = code << 6 | (static_cast<uint32_t>(next) & 0x3F);
-  }
-  const auto is_in = [&](uint32_t low, uint32_t high) { return code >= low && code <= high; };
-  const uint32_t least = length == 4 ? 0x10000 : length == 3 ? 0x800 : ' ';
+  const auto [code, length] = formats::first_character(text);
+  const auto is_in = [code = code](char32_t low, char32_t high) {
+    return code >= low && code <= high;
+  };
   const bool harms = is_in(0x7F, 0x9F) || is_in(0x200B, 0x200F) || is_in(0x2028, 0x202E) ||
-                     is_in(0x2060, 0x206F) || is_in(0xD800, 0xDFFF) || code == 0x61C;
-  return is_in(least, 0x10FFFF) && !harms ? length : 0;
+                     is_in(0x2060, 0x206F) || code == 0x61C;
+  return is_in(' ', 0x10FFFF) && !harms ? length : 0;
 }
 
 std::string printable(std::string_view text) {

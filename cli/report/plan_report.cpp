@@ -94,7 +94,8 @@ void measure(Picture& picture) {
 
 Report report_plan(std::string bytes) {
   std::vector<Block> blocks = read_names(bytes);
-  PlanProblem problem = formats::parse_problem(std::move(bytes)).problem;
+  formats::ProblemFile file = formats::parse_problem(std::move(bytes));
+  PlanProblem& problem = file.problem;
   size_t count = blocks.size();
   for (const PlanBuffer& buffer : problem.buffers) {
     count += buffer.gaps.size();
@@ -105,7 +106,7 @@ Report report_plan(std::string bytes) {
   }
   const Plan plan = take_valid_plan(problem);
 
-  Report report;
+  Report report{.warnings = std::move(file.warnings)};
   report.pictures.resize(plan.arenas.size());
   std::vector<size_t> counts(plan.arenas.size());
   std::vector<size_t> index_in_memory;

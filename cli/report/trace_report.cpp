@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "cli/command_error.h"
+#include "cli/replay/doubts.h"
 #include "cli/replay/stream_set.h"
 #include "cli/report/address_map.h"
 #include "cli/report/growth.h"
@@ -130,8 +131,11 @@ void add_details(formats::TraceDetails details, Report& report) {
     picture.times.push_back(static_cast<int64_t>(std::min<uint64_t>(elapsed, INT64_MAX)));
   }
   report.tags = std::move(details.tag_names);
-  for (const std::optional<uint64_t> number : details.stream_numbers) {
-    report.streams.push_back(number ? std::to_string(*number) : "");
+  for (size_t index = 0; index < details.stream_numbers.size(); ++index) {
+    const std::optional<uint64_t> number = details.stream_numbers[index];
+    const std::string& thread = details.stream_threads[index];
+    report.streams.push_back((number ? std::to_string(*number) : "") +
+                             (thread.empty() ? "" : " of thread " + thread));
   }
 }
 
@@ -157,6 +161,9 @@ Report report_trace(std::string bytes, const std::string& device) {
   }
 
   Report report{.is_trace = true, .warnings = std::move(trace.warnings)};
+  for (std::string& doubt : doubts_of_replay(trace, info)) {
+    report.warnings.push_back(std::move(doubt));
+  }
   report.pictures.push_back(std::move(picture));
   add_details(std::move(details), report);
   report.growth = find_growth(report);

@@ -1,6 +1,8 @@
 #include "cli/run/launch.h"
 
+#include <fcntl.h>
 #include <millpond/detail/settings.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -27,6 +29,7 @@ allocations and pageable copies. The processes that it starts get the same.
 Options, which come straight after `run`:
   --limit SIZE   The most memory that each device's pool may hold, such as 8GiB or cuda:0=8GiB
   --trace FILE   Record the allocations, for `millpond report` and `millpond replay`
+                 With -, the trace is standard output, and the program prints to standard error
   --stacks       Record their call stacks too, so that the report can name source lines
   --preload      Give Python code the preloaded library too, for JAX, Numba and extensions
   --summary      Say at exit what the preloaded library served, and what it left to the driver
@@ -125,18 +128,41 @@ int why_unwritable(const std::filesystem::path& path) {
   return access(checked.c_str(), W_OK) == 0 ? 0 : errno;
 }
 
+std::string trace_path(const std::string& given) {
+  // The program may change its folder before it first allocates.
+  const std::filesystem::path path = std::filesystem::absolute(given);
+  if (const int code = why_unwritable(path); code != 0) {
+    throw CommandError(ExitStatus::BadInput, "cannot write the trace " + path.string() + ": " +
+                                                 std::generic_category().message(code));
+  }
+  return path;
+}
+
+/// A path that means this standard output in the program's children too. What the program prints
+/// goes to standard error.
+std::string take_standard_output() {
+  struct stat status {};
+  if (fstat(STDOUT_FILENO, &status) != 0 || S_ISSOCK(status.st_mode)) {
+    throw CommandError(ExitStatus::BadInput, "--trace - needs a pipe or a file as standard output");
+  }
+  if (S_ISREG(status.st_mode) && status.st_size != 0) {
+    throw CommandError(ExitStatus::BadInput,
+                       "the trace would replace what standard output's file already holds");
+  }
+  // Above the numbers that shell scripts take for themselves.
+  const int kept = fcntl(STDOUT_FILENO, F_DUPFD, 100);
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+  return trace_path("/proc/" + std::to_string(getpid()) + "/fd/" + std::to_string(kept));
+}
+
 void set_variables(const RunOptions& options) {
   if (options.limit) {
     setenv("MILLPOND_LIMIT", options.limit->c_str(), 1);
     require(detail::check_limit_setting());
   }
   if (options.trace) {
-    // The program may change its folder before it first allocates.
-    const std::filesystem::path path = std::filesystem::absolute(*options.trace);
-    if (const int code = why_unwritable(path); code != 0) {
-      throw CommandError(ExitStatus::BadInput, "cannot write the trace " + path.string() + ": " +
-                                                   std::generic_category().message(code));
-    }
+    const std::string path =
+        *options.trace == "-" ? take_standard_output() : trace_path(*options.trace);
     setenv("MILLPOND_TRACE", path.c_str(), 1);
   }
   if (options.stacks) {

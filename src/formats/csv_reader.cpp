@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "formats/input_error.h"
+#include "formats/likeness.h"
 #include "formats/text_file.h"
 #include "formats/whole_number.h"
 
@@ -136,6 +137,23 @@ bool CsvReader::next_row() {
 std::string_view CsvReader::name(size_t column) const {
   return has(column) ? name_in(header_[places_[column]], columns_[column])
                      : columns_[column].names.front();
+}
+
+void CsvReader::add_warnings(std::vector<std::string>& warnings) const {
+  std::vector<bool> is_explained(header_.size() + 1);
+  for (const size_t place : places_) {
+    is_explained[place] = true;
+  }
+  for (size_t column = 0; column < columns_.size(); ++column) {
+    for (size_t place = 0; place < header_.size() && !has(column); ++place) {
+      if (!is_explained[place] && resembles(header_[place], name(column))) {
+        is_explained[place] = true;
+        warnings.push_back("the column " + shown(header_[place]) +
+                           " is ignored; to have it count, name it " + shown(name(column)));
+        break;
+      }
+    }
+  }
 }
 
 size_t CsvReader::lines_left() const {

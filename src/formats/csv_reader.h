@@ -42,6 +42,9 @@ class CsvReader {
   [[nodiscard]] size_t place(size_t column) const { return places_[column]; }
   [[nodiscard]] std::string_view name(size_t column) const;
 
+  /// Adds one for each column that the file lacks while it has an unknown one of a like name.
+  void add_warnings(std::vector<std::string>& warnings) const;
+
   /// Whether nothing at all follows the row.
   [[nodiscard]] bool is_at_end() const { return cursor_.offset >= text_.size(); }
   /// No fewer than the rows that are left.

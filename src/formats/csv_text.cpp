@@ -21,9 +21,18 @@ bool needs_guard(std::string_view text) {
 
 }  // namespace
 
+bool starts_inner_formula(char before, std::string_view rest) {
+  if (before != ';' && before != '\t' && before != '\n') {
+    return false;
+  }
+  const size_t sign = rest.find_first_not_of('\'');
+  return sign != std::string_view::npos &&
+         std::string_view("=+-@").find(rest[sign]) != std::string_view::npos;
+}
+
 void append_text(std::string& row, std::string_view text) {
-  const bool quoted = std::any_of(text.begin(), text.end(),
-                                  [](char c) { return c == ',' || c == '"' || c == '\n'; });
+  const bool quoted = text.find_first_of(",;\t\"\n") != std::string_view::npos;
+  const bool is_first = row.empty() || row.back() == '\n';
   if (quoted) {
     row += '"';
   }
@@ -34,8 +43,11 @@ void append_text(std::string& row, std::string_view text) {
     row += text;
     return;
   }
-  for (const char c : text) {
-    row.append(c == '"' ? 2 : 1, c);
+  for (size_t at = 0; at < text.size(); ++at) {
+    row.append(text[at] == '"' ? 2 : 1, text[at]);
+    if (!is_first && starts_inner_formula(text[at], text.substr(at + 1))) {
+      row += '\'';
+    }
   }
   row += '"';
 }

@@ -37,7 +37,8 @@ class ProblemParser {
   ProblemParser(std::string bytes, std::vector<PlanMemory> memories, bool needs_offset)
       : csv_(std::move(bytes), problem_columns(needs_offset)),
         inclusive_(is_inclusive(csv_)),
-        file_{{{}, std::move(memories)}} {
+        file_{{{}, std::move(memories)}},
+        given_memories_(file_.problem.memories.size()) {
     for (const PlanMemory& memory : file_.problem.memories) {
       memory_indexes_.emplace(memory.name, static_cast<uint32_t>(memory_indexes_.size()));
     }
@@ -52,6 +53,8 @@ class ProblemParser {
     }
     resolve_ids();
     refuse_totals();
+    csv_.add_warnings(file_.warnings);
+    warn_of_memories();
     return std::move(file_);
   }
 
@@ -175,9 +178,40 @@ class ProblemParser {
     }
   }
 
+  // A name that is not given makes a memory of any size, so a slip in one would lift a capacity.
+  void warn_of_memories() {
+    const std::vector<PlanMemory>& memories = file_.problem.memories;
+    // The last counts the buffers that name none.
+    std::vector<size_t> uses(memories.size() + 1);
+    for (const PlanBuffer& buffer : file_.problem.buffers) {
+      uses[buffer.memory.value_or(memories.size())] += buffer.memory || !buffer.alias ? 1 : 0;
+    }
+    const auto first_used = static_cast<size_t>(
+        std::ranges::find_if(uses, [](size_t count) { return count != 0; }) - uses.begin());
+    const bool has_more = memories.size() > given_memories_;
+    for (size_t index = 0; index < memories.size(); ++index) {
+      const std::string& name = memories[index].name;
+      const auto twin = std::ranges::find_if(memories, [&](const PlanMemory& other) {
+        return other.name != name && spells(other.name, name);
+      });
+      if (twin != memories.end()) {
+        if (twin < memories.begin() + static_cast<ptrdiff_t>(index)) {
+          file_.warnings.push_back(shown(twin->name) + " and " + shown(name) +
+                                   " are taken as two memories, as their letter case differs");
+        }
+      } else if (uses[index] == 0 && first_used < memories.size() &&
+                 (has_more || uses.back() == 0)) {
+        file_.warnings.push_back("no buffer names the memory " + shown(name) +
+                                 "; the file names others, such as " +
+                                 shown(memories[has_more ? given_memories_ : first_used].name));
+      }
+    }
+  }
+
   CsvReader csv_;
   bool inclusive_;
   ProblemFile file_;
+  size_t given_memories_;
   std::vector<std::string_view> ids_;
   std::vector<uint32_t> lines_;
   /// Each alias, with its parent's id.

@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::string_view kFirstLine = "# millpond trace ";
 constexpr std::string_view kLastLine = "# end";
+constexpr std::string_view kShortHistory = "# short history";
 /// What a spreadsheet puts round a line with one field.
 constexpr std::string_view kPadding = ",;|\t\" ";
 constexpr size_t kMostTitleLines = 16;
@@ -93,6 +94,9 @@ TraceText open_trace_text(std::string bytes) {
   }
   file.recorded = true;
   file.may_have_stacks = *version == "2";
+  file.has_short_history =
+      std::string_view(file.text).substr(0, kMaxRowBytes).find(kShortHistory) !=
+      std::string_view::npos;
   file.cut_short = !has_last_line(file.text);
   if (file.cut_short) {
     file.text.resize(end_of_whole_rows(file.text));

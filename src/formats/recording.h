@@ -11,6 +11,8 @@ struct TraceText {
   std::string text;
   bool recorded = false;
   bool cut_short = false;
+  /// The converter of snapshots has said so, in a comment above the header.
+  bool has_short_history = false;
   /// In version 1, a column of a name such as `stack` is the user's own.
   bool may_have_stacks = false;
 };

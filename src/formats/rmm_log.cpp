@@ -20,8 +20,12 @@ class RmmLogParser {
  public:
   RmmLogParser(std::string text, TraceDetails* details)
       : ends_with_line_(text.ends_with('\n')),
-        csv_(std::move(text),
-             {{{"action"}}, {{"pointer"}}, {{"size"}}, {{"stream"}}, {{"time"}, false}}),
+        csv_(std::move(text), {{{"action"}},
+                               {{"pointer"}},
+                               {{"size"}},
+                               {{"stream"}},
+                               {{"time"}, false},
+                               {{"thread"}, false}}),
         details_(details),
         builder_(csv_, details != nullptr) {}
 
@@ -37,9 +41,9 @@ class RmmLogParser {
     if (cut_short) {
       trace.warnings.emplace_back("the log was cut short, and its partial last row is left out");
     }
-    if (failures_ != 0) {
-      trace.warnings.push_back("allocations that failed are left out: " +
-                               std::to_string(failures_));
+    if (lacks_threads_) {
+      trace.warnings.emplace_back(
+          "stream 0x2 is each thread's own, but rows name no thread, so it is taken as one stream");
     }
     if (early_blocks_ != 0) {
       trace.warnings.push_back("frees of blocks from before the log began are left out: " +
@@ -51,7 +55,10 @@ class RmmLogParser {
   }
 
  private:
-  enum Column : uint8_t { kAction, kPointer, kSize, kStream, kTime };
+  enum Column : uint8_t { kAction, kPointer, kSize, kStream, kTime, kThread };
+
+  /// `cudaStreamPerThread`.
+  static constexpr uint64_t kPerThread = 2;
 
   // RMM buffers its log, so a crash cuts it anywhere. The stream is its last column.
   [[nodiscard]] bool is_partial_row() const {
@@ -63,7 +70,7 @@ class RmmLogParser {
     const std::string_view action = csv_.text(kAction);
     const uint64_t time_ns = clock_.read_time_of_day();
     if (spells(action, "allocate failure")) {
-      ++failures_;
+      builder_.add_refusal(parse_whole_number(csv_.field(kSize)).value, 0);
       return;
     }
     const bool frees = spells(action, "free");
@@ -71,11 +78,15 @@ class RmmLogParser {
       csv_.refuse("unknown action " + shown(action) +
                   "; expected allocate, free or allocate failure");
     }
-    const TraceRow row{.action = frees ? Action::Free : Action::Allocate,
-                       .id = csv_.text(kPointer),
-                       .size = csv_.number(kSize),
-                       .stream = is_null(csv_.text(kStream)) ? 0 : csv_.number(kStream),
-                       .time_ns = time_ns};
+    TraceRow row{.action = frees ? Action::Free : Action::Allocate,
+                 .id = csv_.text(kPointer),
+                 .size = csv_.number(kSize),
+                 .stream = is_null(csv_.text(kStream)) ? 0 : csv_.number(kStream),
+                 .time_ns = time_ns};
+    if (row.stream == kPerThread) {
+      row.thread = csv_.field(kThread);
+      lacks_threads_ |= row.thread.empty();
+    }
     if (is_null(row.id)) {
       return;  // Every request for no bytes gets this one pointer.
     }
@@ -92,7 +103,7 @@ class RmmLogParser {
   TraceDetails* details_;
   TraceBuilder builder_;
   TraceClock clock_{csv_, kTime};
-  size_t failures_ = 0;
+  bool lacks_threads_ = false;
   size_t early_blocks_ = 0;
   size_t early_bytes_ = 0;
 };

@@ -1,5 +1,6 @@
 #include "formats/text_file.h"
 
+#include <iconv.h>
 #include <strings.h>
 #include <sys/stat.h>
 
@@ -10,6 +11,7 @@
 #include <cstdio>
 #include <memory>
 #include <system_error>
+#include <utility>
 
 #include "formats/input_error.h"
 
@@ -19,7 +21,11 @@ namespace {
 using namespace std::string_view_literals;
 
 struct CloseFile {
-  void operator()(std::FILE* file) const { std::fclose(file); }
+  void operator()(std::FILE* file) const {
+    if (file != stdin) {
+      std::fclose(file);
+    }
+  }
 };
 
 [[noreturn]] void refuse_unreadable() {
@@ -33,39 +39,43 @@ void check_size(size_t bytes) {
   }
 }
 
-void append_utf8(std::string& text, uint32_t code) {
-  if (code < 0x80) {
-    text += static_cast<char>(code);
-    return;
+// With no byte order mark, UTF-16 shows by the zero half of its first character.
+const char* utf16_name(std::string_view bytes) {
+  if (bytes.starts_with("\xFE\xFF") || bytes.starts_with('\0')) {
+    return "UTF-16BE";
   }
-  constexpr std::array kLeads{0xC0U, 0xE0U, 0xF0U};
-  size_t trailing = 1 + size_t{code >= 0x800} + size_t{code >= 0x10000};
-  text += static_cast<char>(kLeads[trailing - 1] | (code >> (6 * trailing)));
-  while (trailing-- > 0) {
-    text += static_cast<char>(0x80U | ((code >> (6 * trailing)) & 0x3FU));
-  }
+  return bytes.starts_with("\xFF\xFE") || bytes.substr(0, 2).ends_with('\0') ? "UTF-16LE" : nullptr;
 }
 
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  const auto unit = [&](size_t at) {
-    const uint32_t first = static_cast<unsigned char>(bytes[at]);
-    const uint32_t second = static_cast<unsigned char>(bytes[at + 1]);
-    return big_endian ? (first << 8) | second : (second << 8) | first;
-  };
-  std::string text;
-  text.reserve(bytes.size() / 2);
-  for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    uint32_t code = unit(at);
-    if ((code & 0xFC00) == 0xD800 && at + 3 < bytes.size() && (unit(at + 2) & 0xFC00) == 0xDC00) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3FF) << 10) + (unit(at) & 0x3FF);
-    }
-    append_utf8(text, code);
+struct CloseConverter {
+  void operator()(iconv_t converter) const { iconv_close(converter); }
+};
+
+auto open_converter(const char* to, const char* from) {
+  iconv_t converter = iconv_open(to, from);
+  if (reinterpret_cast<intptr_t>(converter) == -1) {
+    throw InputError(std::string("this system's iconv cannot read ") + from);
   }
+  return std::unique_ptr<std::remove_pointer_t<iconv_t>, CloseConverter>(converter);
+}
+
+std::string to_utf8(std::string bytes, const char* encoding) {
   if (bytes.size() % 2 != 0) {
     throw InputError("the file is not text, or is UTF-16 that was cut short");
   }
-  return text;
+  const auto converter = open_converter("UTF-8", encoding);
+  std::string text(2 * bytes.size() + 1, '\0');
+  char* in = bytes.data();
+  char* out = text.data();
+  size_t left = bytes.size();
+  for (size_t room = text.size(); iconv(converter.get(), &in, &left, &out, &room) == SIZE_MAX;) {
+    // Half of a pair has no UTF-8. Its bytes in hexadecimal keep two such ids apart.
+    out += std::snprintf(out, room, "%02hhX%02hhX", in[0], in[1]);
+    room -= 4;
+    in += 2;
+    left -= 2;
+  }
+  return {text.data(), out};
 }
 
 void unify_line_ends(std::string& text) {
@@ -99,7 +109,8 @@ size_t blank_length(std::string_view text, bool at_end) {
 }  // namespace
 
 std::string read_file(const std::string& path) {
-  const std::unique_ptr<std::FILE, CloseFile> file(std::fopen(path.c_str(), "rb"));
+  const std::unique_ptr<std::FILE, CloseFile> file(path == "-" ? stdin
+                                                               : std::fopen(path.c_str(), "rb"));
   struct stat status {};
   if (!file || fstat(fileno(file.get()), &status) != 0) {
     refuse_unreadable();
@@ -124,11 +135,8 @@ std::string decode_text(std::string bytes) {
   if (bytes.starts_with("PK\3\4") || bytes.starts_with("\x1F\x8B")) {
     throw InputError("the file is a workbook or is compressed; save or unpack it as CSV");
   }
-  // With no byte order mark, UTF-16 shows by the zero half of its first character.
-  if (bytes.starts_with("\xFE\xFF") || bytes.starts_with('\0')) {
-    bytes = from_utf16(bytes, true);
-  } else if (bytes.starts_with("\xFF\xFE") || (bytes.size() > 1 && bytes[1] == '\0')) {
-    bytes = from_utf16(bytes, false);
+  if (const char* const encoding = utf16_name(bytes)) {
+    bytes = to_utf8(std::move(bytes), encoding);
   }
   if (constexpr auto kMark = "\uFEFF"sv; bytes.starts_with(kMark)) {
     bytes.erase(0, kMark.size());
@@ -142,6 +150,17 @@ std::string decode_text(std::string bytes) {
     throw InputError(static_cast<size_t>(lines_before) + 1, "binary data, where CSV was expected");
   }
   return bytes;
+}
+
+std::pair<char32_t, size_t> first_character(std::string_view text) {
+  std::string start(text.substr(0, 4));
+  wchar_t code = 0;
+  char* in = start.data();
+  char* out = reinterpret_cast<char*>(&code);
+  size_t left = start.size();
+  size_t room = sizeof(code);
+  iconv(open_converter("WCHAR_T", "UTF-8").get(), &in, &left, &out, &room);
+  return {static_cast<char32_t>(code), start.size() - left};
 }
 
 std::string_view strip_blanks(std::string_view text) {

@@ -58,7 +58,8 @@ class TraceParser {
       : csv_(std::move(file.text), trace_columns(file.may_have_stacks)),
         request_(request),
         recorded_(file.recorded),
-        cut_short_(file.cut_short) {
+        cut_short_(file.cut_short),
+        has_short_history_(file.has_short_history) {
     if (file.may_have_stacks) {
       stacks_.emplace(csv_, kId, kFirstOfStacks);
     }
@@ -95,7 +96,14 @@ class TraceParser {
                                  ", whose rows are not read");
       }
     }
+    if (has_short_history_) {
+      trace.warnings.emplace_back(
+          "the trace is of a snapshot whose history is too short to hold the program's peak, so "
+          "its figures show no saving; record from the program's start, with "
+          "torch.cuda.memory._record_memory_history()");
+    }
     clock_.add_warning(trace.warnings);
+    csv_.add_warnings(trace.warnings);
     return trace;
   }
 
@@ -198,6 +206,7 @@ class TraceParser {
   const TraceRequest& request_;
   bool recorded_;
   bool cut_short_;
+  bool has_short_history_;
   TraceClock clock_{csv_, kTime};
   std::optional<StackReader> stacks_;
   Devices devices_;

@@ -68,6 +68,8 @@ struct TraceDetails {
   std::vector<uint64_t> times_ns;
   /// The file's number for each stream; none for `Trace::no_stream`.
   std::vector<std::optional<uint64_t>> stream_numbers;
+  /// For each stream, the thread that has it to itself, or nothing.
+  std::vector<std::string> stream_threads;
   /// The events after this many are the added frees.
   size_t events_in_file = 0;
   std::vector<TraceRefusal> refusals;

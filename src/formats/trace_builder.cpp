@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "core/sizes.h"
 #include "formats/text_file.h"
 
 namespace millpond::formats {
@@ -27,6 +28,26 @@ void TraceBuilder::add(const TraceRow& row) {
   }
 }
 
+void TraceBuilder::add_refusal(size_t size, uint32_t stack) {
+  details_.refusals.push_back({size, trace_.events.size(), stack});
+  // The adapters try a request again after they have let go of what they can.
+  if (unserved_.size() == settled_ || unserved_.back().first != size) {
+    unserved_.emplace_back(size, csv_.line());
+  }
+}
+
+void TraceBuilder::warn_of_refusals() {
+  if (unserved_.empty()) {
+    return;
+  }
+  const auto [size, line] = std::ranges::max(unserved_, {}, &std::pair<size_t, size_t>::first);
+  const size_t others = unserved_.size() - 1;
+  trace_.warnings.push_back(
+      "the program was refused " + exact_size(size) + " on line " + std::to_string(line) +
+      (others != 0 ? ", and " + std::to_string(others) + " more that were no larger" : "") +
+      "; the figures leave that out, so they do not show that the program would fit");
+}
+
 bool TraceBuilder::is_live(std::string_view id) const {
   const auto last = last_event_.find(id);
   return last != last_event_.end() && trace_.events[last->second].action == Action::Allocate;
@@ -41,8 +62,12 @@ Trace TraceBuilder::finish(TraceDetails* details, bool has_times) && {
   }
   details_.events_in_file = trace_.events.size();
   free_the_rest();
+  warn_of_refusals();
+  if (merges_threads_) {
+    trace_.warnings.emplace_back("the threads are too many, so some share one per-thread stream");
+  }
   trace_.stream_count = streams_.size();
-  if (const auto none = streams_.find(std::nullopt); none != streams_.end()) {
+  if (const auto none = streams_.find({}); none != streams_.end()) {
     trace_.no_stream = none->second;
   }
   if (details != nullptr) {
@@ -64,7 +89,11 @@ TraceEvent TraceBuilder::allocate(const TraceRow& row, const uint32_t* earlier) 
   allocated_bytes_ += std::min(row.size, SIZE_MAX - allocated_bytes_);
   trace_.peak_live_bytes = std::max(trace_.peak_live_bytes, live_bytes_);
   ++trace_.allocations;
-  return {row.size, take_slot(), index_of_stream(row.stream), Action::Allocate};
+  if (unserved_.size() > settled_ && unserved_.back().first == row.size) {
+    unserved_.pop_back();
+  }
+  settled_ = unserved_.size();
+  return {row.size, take_slot(), index_of_stream(row), Action::Allocate};
 }
 
 TraceEvent TraceBuilder::free(const TraceRow& row, const uint32_t* earlier) {
@@ -84,7 +113,7 @@ TraceEvent TraceBuilder::free(const TraceRow& row, const uint32_t* earlier) {
   }
   live_bytes_ -= block.size;
   free_slots_.push_back(block.slot);
-  return {block.size, block.slot, index_of_stream(row.stream), Action::Free};
+  return {block.size, block.slot, index_of_stream(row), Action::Free};
 }
 
 void TraceBuilder::free_the_rest() {
@@ -112,14 +141,19 @@ uint32_t TraceBuilder::take_slot() {
   return slot;
 }
 
-uint16_t TraceBuilder::index_of_stream(std::optional<uint64_t> number) {
-  const auto [stream, is_new] =
-      streams_.try_emplace(number, static_cast<uint16_t>(streams_.size()));
+uint16_t TraceBuilder::index_of_stream(const TraceRow& row) {
+  std::pair key(row.stream, row.thread);
+  if (!row.thread.empty() && streams_.size() >= kMaxTraceStreams / 2 && !streams_.contains(key)) {
+    key.second = {};
+    merges_threads_ = true;
+  }
+  const auto [stream, is_new] = streams_.try_emplace(key, static_cast<uint16_t>(streams_.size()));
   if (is_new) {
     if (streams_.size() > kMaxTraceStreams) {
       csv_.refuse("more streams than the limit of " + std::to_string(kMaxTraceStreams));
     }
-    details_.stream_numbers.push_back(number);
+    details_.stream_numbers.push_back(row.stream);
+    details_.stream_threads.emplace_back(key.second);
   }
   return stream->second;
 }

@@ -8,13 +8,13 @@ if(NOT TARGET millpond_cli)
   return()
 endif()
 
-find_package(nlohmann_json REQUIRED)
-add_executable(command_test command_test.cpp plan_command_test.cpp run_command.cpp
-  run_scripts_test.cpp run_test.cpp)
+add_executable(command_test command_test.cpp inputs_test.cpp plan_command_test.cpp
+  run_command.cpp run_scripts_test.cpp run_test.cpp)
 target_link_libraries(command_test PRIVATE nlohmann_json::nlohmann_json GTest::gtest_main)
 target_compile_definitions(command_test PRIVATE
   COMMAND_PATH="$<TARGET_FILE:millpond_cli>" TRACES="${PROJECT_SOURCE_DIR}/traces"
-  PLANS="${PROJECT_SOURCE_DIR}/plans" HAS_PRELOAD=$<TARGET_EXISTS:millpond_preload>)
+  PLANS="${PROJECT_SOURCE_DIR}/plans" IS_SANITIZED=$<BOOL:${MILLPOND_SANITIZE}>
+  HAS_PRELOAD=$<TARGET_EXISTS:millpond_preload>)
 add_dependencies(command_test millpond_cli)
 
 # The command inherits the environment, which decides what driver and devices it finds.

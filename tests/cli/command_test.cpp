@@ -20,14 +20,21 @@ std::string device() {
   return name != nullptr ? name : "cpu";
 }
 
-/// The fake driver's oracle and the log handler write to standard error, so it must stay empty.
+/// The fake driver's oracle and the log handler write to standard error, so it must have no more.
 json quiet_replay(const std::string& arguments, const std::string& rows = "",
                   const std::string& environment = "") {
   const Outcome outcome =
       run_command("replay --json --device " + device() + " " + arguments, rows, environment);
   EXPECT_EQ(outcome.status, 0);
-  EXPECT_EQ(outcome.err, "");
-  return json::parse(outcome.out);
+  json result = json::parse(outcome.out);
+  const bool has_plain_segments =
+      !environment.empty() && !environment.starts_with("MILLPOND_LIMIT");
+  const json& warnings = result.at("warnings");
+  EXPECT_EQ(warnings.size(), has_plain_segments ? 1U : 0U);
+  EXPECT_EQ(outcome.err, warnings.empty()
+                             ? ""
+                             : "millpond: trace.csv: " + warnings[0].get<std::string>() + "\n");
+  return result;
 }
 
 TEST(Command, PrintsItsVersionAndHelp) {

@@ -160,6 +160,20 @@ TEST(PlanCommand, WritesTheBestPlanSoFarOnCtrlC) {
   EXPECT_EQ(result.at("optimal"), false);
 }
 
+TEST(PlanCommand, CtrlCDoesNotWaitLongForAFirstPlan) {
+  // A shell has its background jobs ignore SIGINT, so the status shows that the command raised it.
+  const Outcome outcome = run(
+      R"(awk 'BEGIN { for (i = 0; i < 600000; i++) print i "," i "," i + 1 + i * 7919 % 5003 "," 1 + i % 997 }' >>p.csv
+      echo old >plan.csv
+      "$MILLPOND" plan p.csv -o plan.csv & job=$!
+      until [ /proc/$job/exe -ef "$MILLPOND" ] && grep -q '^SigCgt:.*[2367abef]$' /proc/$job/status ||
+        ! kill -0 $job; do sleep 0.01; done
+      kill -INT $job; wait $job || echo $?; cat plan.csv)",
+      kHeader);
+  EXPECT_EQ(outcome.out, "130\nold\n");
+  EXPECT_NE(outcome.err.find("before there was any plan"), std::string::npos) << outcome.err;
+}
+
 TEST(CheckCommand, TellsInvalidPlansFromBadInput) {
   const auto check = [](const std::string& rows, const std::string& options = "") {
     return run("millpond check p.csv " + options, kPlan + rows);

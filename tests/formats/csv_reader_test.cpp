@@ -70,6 +70,31 @@ TEST(CsvReader, KeepsTextAsWritten) {
   EXPECT_EQ(rows_of(utf16(u"id,size\né表\U0001F600,1", false)), "é表\U0001F600=1[] ");
 }
 
+TEST(CsvReader, ReadsUtf16WithHalvesOfPairsAndKeepsThemApart) {
+  const std::u16string high(1, 0xD83D);
+  const std::u16string low(1, 0xDE00);
+  EXPECT_EQ(rows_of(utf16(u"id,size,note\n" + high + u",1\n" + low + u",2," + high, true)),
+            "D83D=1[] DE00=2[D83D] ");
+}
+
+TEST(CsvReader, WarnsOfAColumnThatResemblesOneItLacks) {
+  const auto warnings_of = [](const std::string& more) {
+    std::vector<std::string> warnings;
+    CsvReader("id," + more, {{{"id"}}, {{"alignment"}, false}, {{"weight"}, false}})
+        .add_warnings(warnings);
+    return warnings;
+  };
+  for (const std::string name :
+       {"align", "Alignment (bytes)", "min_align", "alignments", "aligment", "alginment"}) {
+    EXPECT_EQ(warnings_of(name),
+              std::vector{"the column \"" + name +
+                          "\" is ignored; to have it count, name it \"alignment\""});
+  }
+  for (const std::string names : {"height,name,op,a", "align,alignment"}) {
+    EXPECT_TRUE(warnings_of(names).empty()) << names;
+  }
+}
+
 TEST(CsvReader, NamesTheLineAndCauseOfAFault) {
   const std::vector<std::pair<std::string, std::string>> cases{
       {" \n\n", "the file is empty"},

@@ -84,6 +84,38 @@ TEST(Problem, KeepsFormulasAsTextAndReadsThemBack) {
             "id,lower,upper,size,'=x,offset\na,0,1,8,'=y,0\n");
 }
 
+TEST(Problem, KeepsFormulasAsTextWhateverSeparatorASpreadsheetUses) {
+  const std::string header = "id,lower,upper,size,alias,note,offset\n";
+  const std::string plan = header +
+                           "\"a;=6+6\",0,1,8,,\"x\t'@y\n'-z;''=1;2\",0\n"
+                           "b,0,1,8,\"a;'=6+6\",,0\n";
+  EXPECT_EQ(plan_of(header + "a;=6+6,0,1,8,,\"x\t@y\n-z;''=1;2\"\nb,0,1,8,a;=6+6\n"), plan);
+  EXPECT_EQ(plan_of(plan), plan);
+}
+
+TEST(Problem, WarnsOfAMemoryThatMayBeMisspelt) {
+  using Texts = std::vector<std::string>;
+  const auto warnings_of = [](const Texts& named, const Texts& given) {
+    std::string text = "id,lower,upper,size,memory\n";
+    for (const std::string& name : named) {
+      text += std::to_string(text.size()) + ",0,1,8," + name + "\n";
+    }
+    std::vector<PlanMemory> memories;
+    for (const std::string& name : given) {
+      memories.push_back({.name = name});
+    }
+    return parse_problem(text, memories).warnings;
+  };
+  const Texts twins{R"("sram" and "SRAM" are taken as two memories, as their letter case differs)"};
+  EXPECT_EQ(warnings_of({"sram", "SRAM"}, {}), twins);
+  EXPECT_EQ(warnings_of({"SRAM"}, {"sram"}), twins);
+  const Texts unused{R"(no buffer names the memory "srma"; the file names others, such as "sram")"};
+  EXPECT_EQ(warnings_of({"sram", ""}, {"srma"}), unused);
+  EXPECT_EQ(warnings_of({"sram"}, {"srma", "sram"}), unused);
+  EXPECT_EQ(warnings_of({"dram", ""}, {"sram", "dram"}), Texts{});
+  EXPECT_EQ(warnings_of({""}, {"sram"}), Texts{});
+}
+
 TEST(Problem, TakesATrace) {
   const std::string trace = "action,id,size,stream\nallocate,a,8,0\nallocate,b,4,0\nfree,a,8,0\n";
   EXPECT_EQ(plan_of(trace), "id,lower,upper,size,offset\na,0,2,8,0\nb,1,3,4,0\n");

@@ -58,7 +58,8 @@ TEST(Samples, StacksAndARefusal) {
   TraceDetails details;
   const Trace trace = parse_trace(sample("stacks"), {.details = &details});
   EXPECT_EQ(trace.peak_live_bytes, 1053184U);
-  EXPECT_EQ(trace.warnings, Texts{});
+  EXPECT_EQ(trace.warnings.size(), 1U);
+  EXPECT_TRUE(trace.warnings.at(0).starts_with("the program was refused 1099511627776 bytes"));
   EXPECT_EQ(details.allocation_stacks, (std::vector<uint32_t>{2, 3, 0}));
   ASSERT_EQ(details.stacks.size(), 4U);
   EXPECT_EQ(details.stacks[2].caller, 1U);
@@ -88,7 +89,8 @@ TEST(Samples, RmmLog) {
   EXPECT_EQ(trace.peak_live_bytes, 1052672U);
   EXPECT_EQ(
       trace.warnings,
-      (Texts{"allocations that failed are left out: 1",
+      (Texts{"the program was refused 1099511627776 bytes (1.00 TiB) on line 6; the figures leave "
+             "that out, so they do not show that the program would fit",
              "frees of blocks from before the log began are left out: 1, of 512 bytes in all"}));
   EXPECT_EQ(details.times_ns,
             (Times{500000, 1100000, 251000000, 1001000000, 1001000000, 1001000000}));
@@ -136,7 +138,9 @@ TEST(Recording, KeepsExactlyTheWholeRowsWhereverItIsCut) {
 TEST(Recording, WithStacksOpensWhereverItIsCut) {
   const std::string whole = sample("stacks");
   for (size_t length = whole.find("frame,3"); length < whole.size() - 1; ++length) {
-    EXPECT_EQ(parse_trace(whole.substr(0, length)).warnings.size(), 1U) << length;
+    TraceDetails details;
+    const Trace trace = parse_trace(whole.substr(0, length), {.details = &details});
+    EXPECT_EQ(trace.warnings.size(), 1 + details.refusals.size()) << length;
   }
 }
 
@@ -199,11 +203,36 @@ TEST(Recording, ExcusesNothingElse) {
   EXPECT_EQ(with("12900", std::string(5, '\0')), "line 4: binary data, where CSV was expected");
 }
 
+TEST(RmmLog, ThePerThreadStreamIsEachThreadsOwn) {
+  const auto log_of = [](int threads, const std::string& stream) {
+    std::string log = "Thread,Action,Pointer,Size,Stream\n";
+    for (int thread = 0; thread < threads; ++thread) {
+      for (const char* action : {",allocate", ",free"}) {
+        log += std::to_string(thread) + action + ",0x1000,8," + stream + "\n";
+      }
+    }
+    return log;
+  };
+  EXPECT_EQ(parse_trace(log_of(3, "0x2")).stream_count, 3U);
+  EXPECT_EQ(parse_trace(log_of(3, "0x2")).warnings, Texts{});
+  EXPECT_EQ(parse_trace(log_of(3, "0x1")).stream_count, 1U);
+  EXPECT_EQ(parse_trace(replaced(log_of(3, "0x2"), "Thread", "Other")).warnings.size(), 1U);
+  EXPECT_EQ(parse_trace(log_of(kMaxTraceStreams + 1, "0x2")).warnings.size(), 1U);
+}
+
+TEST(Recording, WarnsOfRefusalsUnlessTheNextTryWasServed) {
+  const std::string start = "action,id,size,stream\nallocate,a,8,0\nrefuse,,9,0\nrefuse,,9,0\n";
+  EXPECT_EQ(parse_trace(start + "free,a,8,0\nallocate,b,9,0\n").warnings, Texts{});
+  EXPECT_TRUE(parse_trace(start + "allocate,b,1,0\nallocate,c,9,0\nrefuse,,20,0\n")
+                  .warnings.at(0)
+                  .starts_with("the program was refused 20 bytes on line 7, and 1 more"));
+}
+
 TEST(RmmLog, SurvivesACutAndMangledTimes) {
   const std::string log = sample("rmm_log");
   const Trace cut = parse_trace(log.substr(0, log.rfind("56,")));
   EXPECT_EQ(cut.allocations, 2U);
-  EXPECT_EQ(cut.warnings.at(0), "the log was cut short, and its partial last row is left out");
+  EXPECT_EQ(cut.warnings.at(1), "the log was cut short, and its partial last row is left out");
 
   TraceDetails details;
   const Trace mangled = parse_trace(replaced(log, ",23:", ","), {.details = &details});

@@ -12,8 +12,8 @@ set(list_of_backends backends/list.inc)
 
 # The quoted includes that the files of each other folder may have.
 set(allowed_in_include "^$")
-set(allowed_in_cli "^(cli/|formats/|core/sizes\\.h$|page_text\\.h$)")
-set(allowed_in_python/bindings "^(bindings/|cli/run/launch\\.h$|core/sizes\\.h$)")
+set(allowed_in_cli "^(cli/|formats/|core/(sizes|descriptor|address_limit)\\.h$|page_text\\.h$)")
+set(allowed_in_python/bindings "^(bindings/|cli/(run/launch|subcommands)\\.h$|core/sizes\\.h$)")
 # This is compiled where it is installed, so it has only its neighbours.
 set(allowed_in_python/millpond "^[^/]*$")
 

@@ -34,6 +34,7 @@ if(MILLPOND_INSTALL AND PROJECT_IS_TOP_LEVEL)
   endforeach()
 endif()
 
+add_package_test(fetch_headers)
 add_package_test(fetch_content)
 # It compiles the library again, so it should not be the last to start.
 set_tests_properties(package.fetch_content PROPERTIES COST 100)

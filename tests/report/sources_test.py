@@ -168,7 +168,8 @@ class Native(SourcesCase):
         summary = self.summary(self.record("leak"))
         self.assertEqual(places(summary["growing_lines"]), [self.line("scratch")])
         self.assertEqual(places(summary["peak_lines"]), [self.line("scratch"), self.line("helper")])
-        self.assertEqual((len(summary["refusals"]), summary["warnings"]), (1, []))
+        self.assertEqual((len(summary["refusals"]), len(summary["warnings"])), (1, 1))
+        self.assertIn("was refused", summary["warnings"][0])
         self.assertEqual(self.summary(self.record())["growing_lines"], [])
 
     def test_without_the_tool_or_the_same_build_there_are_offsets(self):
@@ -177,7 +178,7 @@ class Native(SourcesCase):
             ("binutils", self.summary(text, PATH="")),
             ("rebuilt", self.summary(text.replace(b",gnu:", b",gnu:00"))),
         ):
-            self.assertIn(cause, summary["warnings"][0])
+            self.assertIn(cause, summary["warnings"][1])
             self.assertRegex(places(summary["growing_lines"])[0], r"^a server\+0x[0-9a-f]+:0$")
 
 

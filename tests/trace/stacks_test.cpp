@@ -32,7 +32,8 @@ class Stacks : public testing::Test {
 
   void read_back() {
     ASSERT_EQ(stop_trace(), Error::Ok);
-    EXPECT_TRUE(formats::read_trace(path_, {.details = &details_}).warnings.empty());
+    const formats::Trace trace = formats::read_trace(path_, {.details = &details_});
+    EXPECT_EQ(trace.warnings.size(), details_.refusals.empty() ? 0U : 1U);
   }
 
   [[nodiscard]] std::vector<formats::Frame> frames_of(uint32_t stack) const {
