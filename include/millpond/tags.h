@@ -66,9 +66,9 @@ enum class Contents : uint8_t {
 
 /// Waits for all work on the device, then gives back the tag's memory there. Until the wake its
 /// blocks may be freed but not touched, and allocating or copying with it is `Error::InvalidState`;
-/// so is a second sleep. If the contents cannot be saved, it stays awake. If a page cannot be given
-/// back, it is asleep, and another call tries again. If the tag had no blocks, the log handler
-/// hears of it.
+/// so is a second sleep. No other thread may be inside a copy of its blocks. If the contents cannot
+/// be saved, it stays awake. If a page cannot be given back, it is asleep, and another call tries
+/// again. If the tag had no blocks, the log handler hears of it.
 ///
 /// `Error::InvalidState` during a capture that has used the pool; do not call it during any other.
 MILLPOND_API Error sleep_tag(Device device, const char* tag, Contents contents) noexcept;

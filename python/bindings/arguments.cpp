@@ -12,8 +12,9 @@ namespace millpond::python {
 namespace {
 
 [[noreturn]] void wrong_value(nb::handle value, const char* what, const std::string& expected) {
+  const nb::str shown = in_python([&] { return nb::repr(value); });
   raise_error(Error::InvalidArgument,
-              std::string(what) + " must be " + expected + ", not " + nb::repr(value).c_str());
+              std::string(what) + " must be " + expected + ", not " + shown.c_str());
 }
 
 [[noreturn]] void wrong_type(nb::handle value, const char* what, const char* expected) {
@@ -23,7 +24,7 @@ namespace {
 }
 
 std::string to_text(nb::handle value) {
-  const nb::str text(value);
+  const nb::str text = in_python([&] { return nb::str(value); });
   Py_ssize_t size = 0;
   const char* data = PyUnicode_AsUTF8AndSize(text.ptr(), &size);
   if (data == nullptr) {
@@ -39,7 +40,8 @@ int64_t to_integer(nb::handle value, const char* what, int64_t least, int64_t mo
     wrong_type(value, what, "an integer");
   }
   int overflow = 0;
-  const int64_t number = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
+  const int64_t number =
+      in_python([&] { return PyLong_AsLongLongAndOverflow(value.ptr(), &overflow); });
   if (number == -1 && PyErr_Occurred() != nullptr) {
     throw nb::python_error();
   }
@@ -50,8 +52,9 @@ int64_t to_integer(nb::handle value, const char* what, int64_t least, int64_t mo
 }
 
 double to_real(nb::handle value, const char* what) {
-  double number = 0;
-  if (!nb::try_cast(value, number)) {
+  const double number = in_python([&] { return PyFloat_AsDouble(value.ptr()); });
+  if (number == -1 && PyErr_Occurred() != nullptr) {
+    PyErr_Clear();
     wrong_type(value, what, "a number");
   }
   return number;

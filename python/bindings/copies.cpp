@@ -6,6 +6,7 @@
 #include "bindings/arguments.h"
 #include "bindings/errors.h"
 #include "bindings/gil.h"
+#include "bindings/tag_gate.h"
 
 namespace millpond::python {
 namespace {
@@ -20,6 +21,9 @@ void on_allocator(const nb::str& name, Call call) {
 }
 
 void copy(const nb::str& device, bool uploads, uintptr_t dst, uintptr_t src, size_t size) {
+  TagClaims tags;
+  tags.use(dst);
+  tags.use(src);
   const auto call =
       uploads ? &DeviceAllocator::copy_host_to_device : &DeviceAllocator::copy_device_to_host;
   on_allocator(device, [&](DeviceAllocator& allocator, DeviceIndex index) {
@@ -29,6 +33,10 @@ void copy(const nb::str& device, bool uploads, uintptr_t dst, uintptr_t src, siz
 
 void copy_async(const nb::str& device, bool uploads, uintptr_t dst, uintptr_t src, size_t size,
                 uintptr_t stream) {
+  // Once it is queued, a sleep waits for it as for all work on the device.
+  TagClaims tags;
+  tags.use(dst);
+  tags.use(src);
   const auto call = uploads ? &DeviceAllocator::copy_host_to_device_async
                             : &DeviceAllocator::copy_device_to_host_async;
   on_allocator(device, [&](DeviceAllocator& allocator, DeviceIndex index) {
@@ -40,7 +48,10 @@ void copy_batch(const nb::str& device, bool uploads,
                 const std::vector<std::tuple<uintptr_t, uintptr_t, size_t>>& items) {
   std::vector<Copy> copies;
   copies.reserve(items.size());
+  TagClaims tags;
   for (const auto& [dst, src, size] : items) {
+    tags.use(dst);
+    tags.use(src);
     copies.push_back({to_pointer(dst), to_pointer(src), size});
   }
   const auto call = uploads ? &DeviceAllocator::copy_host_to_device_batch
@@ -54,7 +65,9 @@ void copy_files(const nb::str& device,
                 const std::vector<std::tuple<uintptr_t, nb::bytes, uint64_t, size_t>>& items) {
   std::vector<FileCopy> copies;
   copies.reserve(items.size());
+  TagClaims tags;
   for (const auto& [dst, path, offset, size] : items) {
+    tags.use(dst);
     copies.push_back({to_pointer(dst), path.c_str(), offset, size});
   }
   on_allocator(device, [&](DeviceAllocator& allocator, DeviceIndex index) {

@@ -165,14 +165,16 @@ class Block {
 };
 
 nb::object allocate(const std::shared_ptr<const Cupy>& cupy, size_t size) {
-  const auto index = nb::cast<DeviceIndex>(cupy->get_device());
-  auto block = std::make_unique<Block>(cupy, index, cupy->get_current_stream(index));
+  const auto index = nb::cast<DeviceIndex>(call_python(cupy->get_device));
+  auto block = std::make_unique<Block>(cupy, index, call_python(cupy->get_current_stream, index));
   for (int retries = 0; const char* refusal = block->allocate(size); ++retries) {
-    cupy->out_of_memory(size, index, refusal, retries);
+    call_python(cupy->out_of_memory, size, index, refusal, retries);
   }
   const uintptr_t data = block->data();
   const nb::object owner = nb::cast(block.release(), nb::rv_policy::take_ownership);
-  return cupy->pointer_type(cupy->memory_type(data, round_up(size, kAlignment), owner, index), 0);
+  return call_python(cupy->pointer_type,
+                     call_python(cupy->memory_type, data, round_up(size, kAlignment), owner, index),
+                     0);
 }
 
 // Other libraries keep their share of the free memory, unless nothing is live at all.

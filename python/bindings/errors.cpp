@@ -1,5 +1,6 @@
 #include "bindings/errors.h"
 
+#include "bindings/gil.h"
 #include "bindings/module.h"
 
 namespace millpond::python {
@@ -9,8 +10,9 @@ void raise_error(Error error, const std::string& message, int driver_error) {
   const nb::object text = nb::steal(PyUnicode_DecodeUTF8(
       message.data(), static_cast<Py_ssize_t>(message.size()), "backslashreplace"));
   if (text.is_valid()) {
-    const nb::object exception = nb::module_::import_("millpond._errors")
-                                     .attr("from_library")(to_string(error), text, driver_error);
+    const nb::object errors = in_python([] { return nb::module_::import_("millpond._errors"); });
+    const nb::object exception =
+        call_python(nb::getattr(errors, "from_library"), to_string(error), text, driver_error);
     PyErr_SetObject(exception.type().ptr(), exception.ptr());
   }
   throw nb::python_error();

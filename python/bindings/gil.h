@@ -3,6 +3,7 @@
 #include <Python.h>
 #include <unistd.h>
 
+#include <exception>
 #include <optional>
 
 namespace millpond::python {
@@ -13,6 +14,24 @@ namespace millpond::python {
   for (;;) {
     pause();
   }
+}
+
+/// For `body` that may run Python code, or let go of the GIL by itself. The thread can be ended in
+/// there, so `body` owns no Python object: its destructor would run without the GIL.
+template <typename Body>
+auto in_python(Body body) {
+  try {
+    return body();
+  } catch (const std::exception&) {
+    throw;
+  } catch (...) {
+    stop_thread();
+  }
+}
+
+template <typename Function, typename... Arguments>
+auto call_python(const Function& function, const Arguments&... arguments) {
+  return in_python([&] { return function(arguments...); });
 }
 
 /// Lets other Python threads run for as long as it lives. Unlike nanobind's guard, it is safe in a

@@ -53,7 +53,9 @@ class Fields {
   }
 
  private:
-  nb::object get(const char* name) const { return nb::getattr(object_, name); }
+  nb::object get(const char* name) const {
+    return in_python([&] { return nb::getattr(object_, name); });
+  }
   std::string path(const char* name) const { return path_ + name; }
 
   nb::object object_;
@@ -118,7 +120,7 @@ bool report(const PlanProgress& now, nb::handle progress, std::exception_ptr& ra
       throw nb::python_error();
     }
     return nb::cast<bool>(
-        progress(now.memory, now.arena_bytes, now.lower_bound_bytes, now.seconds));
+        call_python(progress, now.memory, now.arena_bytes, now.lower_bound_bytes, now.seconds));
   } catch (...) {
     raised = std::current_exception();
     return false;

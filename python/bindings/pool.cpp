@@ -20,6 +20,12 @@ size_t to_limit(nb::handle limit) {
   return limit.is_none() ? kNoLimit : to_size(limit, "the limit");
 }
 
+template <Error (*kSet)(Device, size_t)>
+void set_limit(const nb::str& name, nb::handle limit) {
+  const size_t bytes = to_limit(limit);
+  check(on_device(name, [&](Device device) { return kSet(device, bytes); }));
+}
+
 nb::dict info_fields(const DeviceInfo& info) {
   nb::dict fields;
   fields["name"] = info.name;
@@ -51,11 +57,12 @@ bool call_handler(const OutOfMemoryReport& report, void* context) {
   const nb::object handler = *static_cast<nb::object*>(context);
   try {
     return !handler.is_none() &&
-           nb::cast<bool>(handler(device_name(report.device), report.requested_bytes,
-                                  report.device_free_bytes, to_fields(report.stats),
-                                  report.retries));
+           nb::cast<bool>(call_python(handler, device_name(report.device), report.requested_bytes,
+                                      report.device_free_bytes, to_fields(report.stats),
+                                      report.retries));
   } catch (nb::python_error& error) {
-    error.discard_as_unraisable("Millpond's out-of-memory handler");
+    error.restore();
+    in_python([&] { PyErr_WriteUnraisable(handler.ptr()); });
     return false;
   }
 }
@@ -107,20 +114,8 @@ void bind_pool(nb::module_& module) {
   });
   module.def("expect_small_blocks", detail::expect_small_blocks);
   module.def("trim", [](const nb::str& name) { check(on_device(name, trim)); });
-  module.def(
-      "set_memory_limit",
-      [](const nb::str& name, nb::handle limit) {
-        const size_t bytes = to_limit(limit);
-        check(on_device(name, [&](Device device) { return set_memory_limit(device, bytes); }));
-      },
-      "device"_a, "limit"_a.none());
-  module.def(
-      "set_host_limit",
-      [](const nb::str& name, nb::handle limit) {
-        const size_t bytes = to_limit(limit);
-        check(on_device(name, [&](Device device) { return set_host_limit(device, bytes); }));
-      },
-      "device"_a, "limit"_a.none());
+  module.def("set_memory_limit", set_limit<set_memory_limit>, "device"_a, "limit"_a.none());
+  module.def("set_host_limit", set_limit<set_host_limit>, "device"_a, "limit"_a.none());
   module.def(
       "set_out_of_memory_handler",
       [](const nb::str& name, const nb::object& handler) {

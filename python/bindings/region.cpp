@@ -8,6 +8,7 @@
 #include "bindings/arguments.h"
 #include "bindings/errors.h"
 #include "bindings/gil.h"
+#include "bindings/tag_gate.h"
 
 namespace millpond::python {
 namespace {
@@ -58,6 +59,13 @@ int get_buffer(PyObject* exporter, Py_buffer* buffer, int flags) {
     return -1;
   }
   Region& region = *nb::inst_ptr<Region>(given);
+  // Last, with no Python code after it: `bytes` then holds the GIL until it has copied.
+  try {
+    require_awake(region.data);
+  } catch (nb::python_error& error) {
+    error.restore();
+    return -1;
+  }
   const bool wants_format = (flags & PyBUF_FORMAT) != 0;
   if (wants_format && region.format.empty()) {
     PyErr_SetString(PyExc_BufferError, "the buffer protocol lacks this dtype; use DLPack");
@@ -115,6 +123,7 @@ void bind_region(nb::module_& module) {
       .def_ro("read_only", &Region::read_only)
       .def_ro("shape", &Region::shape)
       .def_prop_ro("device", [](const Region& self) { return device_name(self.device); })
+      .def("require_awake", [](const Region& self) { require_awake(self.data); })
       .def("view", view);
   module.attr("BufferExporter") = make_exporter_base();
   module.def("allocate", allocate);

@@ -5,6 +5,7 @@
 
 #include "bindings/errors.h"
 #include "bindings/pool.h"
+#include "bindings/tag_gate.h"
 
 namespace millpond::python {
 namespace {
@@ -23,6 +24,14 @@ template <typename Call>
 auto on_tag(nb::handle name, const nb::bytes& tag, Call call) {
   const char* const text = tag.c_str();
   return on_device(name, [&](Device device) { return call(device, text); });
+}
+
+/// For a call that takes the tag's memory away.
+template <typename Call>
+auto on_closed_tag(nb::handle name, const nb::bytes& tag, Call call) {
+  TagClaims claims;
+  claims.close(to_device(name), tag.c_str());
+  return on_tag(name, tag, call);
 }
 
 void bind_scopes(nb::module_& module) {
@@ -70,7 +79,7 @@ void bind_tags(nb::module_& module) {
   bind_naps(module);
   module.def("started_gpus", detail::started_gpus);
   module.def("sleep_tag", [](const nb::str& name, const nb::bytes& tag, bool keep) {
-    return bytes_or_none(unwrap(on_tag(name, tag, [&](Device device, const char* text) {
+    return bytes_or_none(unwrap(on_closed_tag(name, tag, [&](Device device, const char* text) {
       return detail::sleep_tag_or_warn(device, text, keep);
     })));
   });
@@ -88,7 +97,7 @@ void bind_tags(nb::module_& module) {
     return pieces;
   });
   module.def("move_tag", [](const nb::str& name, const nb::bytes& tag, uint8_t residence) {
-    check(on_tag(name, tag, [&](Device device, const char* text) {
+    check(on_closed_tag(name, tag, [&](Device device, const char* text) {
       return move_tag(device, text, static_cast<Residence>(residence));
     }));
   });

@@ -21,7 +21,8 @@ class BufferView(_core.BufferExporter):
     All views have DLPack. Those on a GPU also have `__cuda_array_interface__`, and the others the
     buffer protocol. Each export comes after the asynchronous copies that touch the view: DLPack on
     a GPU makes the consumer's stream wait for them, and the rest block. The memory lives until the
-    last view and the last array made from one are gone.
+    last view and the last array made from one are gone. While its tag sleeps, an export raises
+    `InvalidStateError`.
     """
 
     def __init__(self, region: _core.Region, dtype: _dtypes.Dtype = _dtypes.BYTE) -> None:
@@ -116,6 +117,7 @@ class BufferView(_core.BufferExporter):
                 self._finish_copies()
             else:
                 raise InvalidArgumentError("a view of host memory takes no stream")
+        self._region.require_awake()
         return _core.export_dlpack(self._region, max_version is not None and max_version[0] >= 1)
 
     @property
@@ -124,6 +126,7 @@ class BufferView(_core.BufferExporter):
             raise AttributeError(f"{self!r} has no __cuda_array_interface__; use DLPack")
         # Not every consumer honours the interface's stream, so none is left to honour.
         self._finish_copies()
+        self._region.require_awake()
         return {
             "version": 3,
             "data": (self.data if self.size else 0, self._region.read_only),
@@ -135,6 +138,7 @@ class BufferView(_core.BufferExporter):
 
     def __array__(self, *_arguments: object, **_options: object) -> NoReturn:
         # NumPy gets here only if the buffer protocol failed, and would else wrap the object.
+        self._region.require_awake()
         raise TypeError(f"NumPy cannot address {self!r}; use millpond.download")
 
     def _host_region(self) -> _core.Region:

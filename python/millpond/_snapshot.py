@@ -1,17 +1,22 @@
 """Turns a memory snapshot of PyTorch into a trace, without PyTorch."""
 
 import heapq
+import io
 import os
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from millpond import _plain_pickle
 from millpond._errors import InvalidArgumentError
+from millpond._output_file import write_file
 from millpond._snapshot_stacks import COLUMNS, Stacks, malformed
 
 _MOST_BYTES = 2 << 30
 _MOST_DEVICES = 256
+# What PyTorch's least segments for small and for large blocks hold beyond any need.
+_ROUNDING = 22 << 20
 _RESERVES = {"segment_alloc": 1, "segment_map": 1, "segment_free": -1, "segment_unmap": -1}
 _SIGNS = {"allocate": 1, "free": -1, "refuse": 0}
 _NO_HISTORY = (
@@ -41,29 +46,69 @@ def convert_snapshot(
     """Writes the trace of a snapshot, and sums up each device that has a history.
 
     `snapshot` is the file of `torch.cuda.memory._dump_snapshot` or the dict of `_snapshot`. Nothing
-    in the file is run. A faulty one raises `InvalidArgumentError`, and nothing is written.
+    in the file is run. A faulty one raises `InvalidArgumentError`. After any failure an earlier
+    file at `trace_path` is as it was. Warns if the history is too short, or a request was refused.
     """
-    stacks = Stacks()
     if isinstance(snapshot, Mapping):
-        histories = _histories(snapshot, stacks)
+        conversion = Conversion(snapshot)
     else:
-        histories = _histories(_read(os.fspath(snapshot)), stacks)
-        if os.path.exists(trace_path) and os.path.samefile(snapshot, trace_path):
-            raise InvalidArgumentError("the trace would replace the snapshot; give another path")
-    start = min(history.start_us for history in histories)
-    rows = heapq.merge(*(history.rows for history in histories), key=lambda row: row.time_us)
-    refuses = any(row.action == "refuse" for history in histories for row in history.rows)
-    columns = "action,id,size,stream,time_ns,device,tag" + (f",{COLUMNS}" if stacks.rows else "")
-    with open(trace_path, "wb") as file:
-        file.write(f"# millpond trace {2 if stacks.rows or refuses else 1}\n{columns}\n".encode())
-        file.writelines(stacks.rows)
+        with open(snapshot, "rb") as file:
+            conversion = Conversion(read(file))
+            require_another_file(file, trace_path)
+    write_file(trace_path, conversion.trace())
+    for warning in conversion.warnings():
+        warnings.warn(warning, stacklevel=2)
+    return conversion.summaries
+
+
+class Conversion:
+    """A snapshot that has been checked."""
+
+    def __init__(self, snapshot: object) -> None:
+        self._stacks = Stacks()
+        self._histories = _histories(snapshot, self._stacks)
+        self.summaries = [history.summary() for history in self._histories]
+
+    def trace(self) -> Iterator[bytes]:
+        histories, definitions = self._histories, self._stacks.rows
+        refuses = any(history.refused for history in histories)
+        yield f"# millpond trace {2 if definitions or refuses else 1}\n".encode()
+        if any(map(_History.is_too_short, histories, self.summaries)):
+            yield b"# short history\n"
+        columns = "action,id,size,stream,time_ns,device,tag"
+        yield f"{columns},{COLUMNS}\n".encode() if definitions else f"{columns}\n".encode()
+        yield from definitions
+        start = min(history.start_us for history in histories)
+        rows = heapq.merge(*(history.rows for history in histories), key=lambda row: row.time_us)
         for action, block, time_us, device in rows:
             time_ns = max(time_us - start, 0) * 1000 if start else ""
             stack = f",{block.stack}" if block.stack and action != "free" else ""
             fields = f"{action},{block.id or ''},{block.size},{block.stream},{time_ns},{device},"
-            file.write(f"{fields}{stack}\n".encode())
-        file.write(b"# end\n")
-    return [history.summary() for history in histories]
+            yield f"{fields}{stack}\n".encode()
+        yield b"# end\n"
+
+    def warnings(self) -> Iterator[str]:
+        for history, summary in zip(self._histories, self.summaries, strict=True):
+            if history.is_too_short(summary):
+                yield (
+                    f"the history of {summary.device} is too short to show a saving: PyTorch held "
+                    f"{readable(history.reserved_at_start)} before its first event, and what "
+                    "needed that is not in the file; before the program first uses the GPU, call "
+                    "torch.cuda.memory._record_memory_history() with no arguments (True keeps only "
+                    "one event, and max_entries only the last ones)"
+                )
+            if refused := history.refused:
+                more = f", and {len(refused) - 1} more that were no larger" if refused[1:] else ""
+                yield (
+                    f"the program was refused {max(refused)} bytes ({readable(max(refused))}) on "
+                    f"{summary.device}{more}; the figures leave that out, so they do not show "
+                    "that the program would fit"
+                )
+
+
+def readable(size: int) -> str:
+    power = min(max(size.bit_length() - 1, 0) // 10, 4)
+    return f"{size / 1024**power:.2f} {'KMGT'[power - 1]}iB" if power else f"{size} B"
 
 
 class _Block(NamedTuple):
@@ -86,6 +131,7 @@ class _History:
 
     def __init__(self, device: str, events: list[Mapping[str, Any]], stacks: Stacks) -> None:
         self.rows: list[_Row] = []
+        self.refused: list[int] = []
         self.start_us = self._now_us = _number(events[0], "time_us", 0)
         self._device = device
         self._stacks = stacks
@@ -109,6 +155,7 @@ class _History:
         elif action == "oom":
             self._now_us = max(self._now_us, _number(event, "time_us", 0))
             size, stream = _number(event, "size"), _number(event, "stream", 0)
+            self.refused.append(size)
             request = _Block(0, size, stream, self._stacks.number_of(event))
             self.rows.append(_Row("refuse", request, self._now_us, self._device))
         elif action in ("alloc", self._free):
@@ -140,18 +187,29 @@ class _History:
     def finish(self) -> None:
         self.rows[:0] = self._earlier
 
+    @property
+    def reserved_at_start(self) -> int:
+        return max(self._reserved_at_end - self._growth, 0)
+
+    def is_too_short(self, summary: SnapshotSummary) -> bool:
+        """Whether more may have been live before the history than at any time in it."""
+        peak = summary.peak_live_bytes
+        return (
+            summary.allocations == summary.earlier_allocations != 0
+            or self.reserved_at_start > peak + peak // 50 + _ROUNDING
+        )
+
     def summary(self) -> SnapshotSummary:
         live = peak = 0
         for row in self.rows:
             live += _SIGNS[row.action] * row.block.size
             peak = max(peak, live)
-        reserved = max(self._reserved_at_end - self._growth, 0) + self._peak_growth
         return SnapshotSummary(
             device=self._device,
             allocations=self._allocations,
             earlier_allocations=len(self._earlier),
             peak_live_bytes=peak,
-            peak_reserved_bytes=reserved,
+            peak_reserved_bytes=self.reserved_at_start + self._peak_growth,
         )
 
     def _add_earlier(self, address: str, size: int, source: Mapping[str, Any], stack: int) -> None:
@@ -165,20 +223,27 @@ class _History:
         return block
 
 
-def _read(path: str) -> object:
-    with open(path, "rb") as file:
-        if file.peek(2)[:2] in (b"PK", b"\x1f\x8b"):
-            raise InvalidArgumentError("the file is an archive; give the snapshot's pickle itself")
-        # A pipe has no size to check beforehand.
-        if (
-            os.fstat(file.fileno()).st_size > _MOST_BYTES
-            or len(data := file.read(_MOST_BYTES + 1)) > _MOST_BYTES
-        ):
-            raise InvalidArgumentError(
-                "the snapshot is larger than the limit of 2 GiB; leave its stacks out, with "
-                "_record_memory_history(context=None)"
-            )
-    return _plain_pickle.load(data)
+def read(file: BinaryIO) -> object:
+    data = io.BytesIO()
+    # A pipe has no size to check beforehand, and one read would take memory for all that it asks.
+    size = os.fstat(file.fileno()).st_size
+    while size <= _MOST_BYTES and (chunk := file.read(1 << 20)):
+        data.write(chunk)
+        size = data.tell()
+    if size > _MOST_BYTES:
+        raise InvalidArgumentError(
+            "the snapshot is larger than the limit of 2 GiB; leave its stacks out, with "
+            "_record_memory_history(context=None)"
+        )
+    if data.getvalue().startswith((b"PK", b"\x1f\x8b")):
+        raise InvalidArgumentError("the file is an archive; give the snapshot's pickle itself")
+    return _plain_pickle.load(data.getvalue())
+
+
+def require_another_file(snapshot: BinaryIO, trace_path: str | os.PathLike[str]) -> None:
+    own = os.fstat(snapshot.fileno())
+    if os.path.isfile(trace_path) and os.path.samestat(own, os.stat(trace_path)):
+        raise InvalidArgumentError("the trace would replace the snapshot; give another path")
 
 
 def _histories(snapshot: object, stacks: Stacks) -> list[_History]:

@@ -51,8 +51,9 @@ def sleep_tag(device: str, tag: str, contents: Literal["keep", "drop"]) -> None:
     """Waits for all work on the device, then gives back the tag's memory there.
 
     The contents are kept in host memory, or dropped. Until the wake, the tag's arrays may be freed
-    but not touched: that is a fault, as for any unmapped memory. Warns if the tag has no blocks.
-    Not for use during capture.
+    but not touched: that is a fault, as for any unmapped memory. Millpond's own copies and exports
+    raise instead, and the sleep waits for those under way on other threads. Warns if the tag has no
+    blocks. Not for use during capture.
     """
     keeps = _choice(contents, "the contents", ("keep", "drop")) == 0
     if warning := _core.sleep_tag(str(device), _encoded(tag), keeps):

@@ -3,6 +3,7 @@
 import importlib.metadata
 import json
 import subprocess
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import millpond
 
 BUILT = Path(millpond._core.__file__).parent
 COMMAND = Path(sysconfig.get_path("scripts"), "millpond")
+SUBCOMMANDS = ["run", "info", "replay", "report", "convert", "plan", "check"]
 
 
 def test_importing_starts_nothing_heavy():
@@ -45,12 +47,31 @@ def test_the_command_passes_on_its_output_and_status():
     assert subprocess.run([COMMAND, "plan"], capture_output=True).returncode == 2
 
 
-def test_a_build_without_the_command_says_how_to_get_it(monkeypatch, tmp_path):
+def listed_subcommands(help_text):
+    lines = help_text.split("Subcommands:\n" if "Subcommands:" in help_text else "SUBCOMMANDS:\n")
+    return [line.split()[0] for line in lines[1].split("\n\n")[0].splitlines() if line[2] != " "]
+
+
+def test_the_help_is_the_same_by_either_name_and_has_every_subcommand():
+    text = subprocess.check_output([COMMAND, "--help"], text=True)
+    assert text == subprocess.check_output([sys.executable, "-m", "millpond", "--help"], text=True)
+    assert listed_subcommands(text) == SUBCOMMANDS and "needs the Python" not in text
+    for name in SUBCOMMANDS:
+        assert f"millpond {name}" in subprocess.check_output([COMMAND, name, "--help"], text=True)
+
+
+def test_a_build_without_the_command_says_how_to_get_it(monkeypatch, tmp_path, capsys):
     from millpond import _command
 
     monkeypatch.setattr(millpond._core, "__file__", str(tmp_path / "_core.so"))
+    monkeypatch.setattr(_command.signal, "signal", lambda *_: None)
+    monkeypatch.setattr(sys, "argv", ["millpond", "info"])
     with pytest.raises(SystemExit, match="libcli11-dev"):
         _command.main()
+    monkeypatch.setattr(sys, "argv", ["millpond", "--help"])
+    with pytest.raises(SystemExit, match="^0$"):
+        _command.main()
+    assert listed_subcommands(capsys.readouterr().out) == SUBCOMMANDS
 
 
 def test_with_no_gpu_cuda_is_an_error_that_says_why():
@@ -77,14 +98,43 @@ def test_exit_is_quiet_with_buffers_and_exports_alive(device):
     assert done.stderr == ""
 
 
-def test_exit_is_quiet_with_a_daemon_thread_in_the_library():
-    done = programs.run("""
+DAEMON_CALLS = {
+    "allocating": 'millpond.HostMemoryBuffer(64, "cpu")',
+    "raising": 'millpond.DeviceMemoryBuffer(64, "cpu", alignment=3)',
+    "in __index__": 'millpond.DeviceMemoryBuffer(Slow(), "cpu")',
+    "in a handler": 'millpond.DeviceMemoryBuffer("1GiB", "cpu")',
+    "in progress": "millpond.plan_memory(PROBLEM, progress=nap)",
+}
+
+
+@pytest.mark.parametrize("call", DAEMON_CALLS.values(), ids=DAEMON_CALLS)
+def test_exit_is_quiet_with_a_daemon_thread_in_the_library(call):
+    done = programs.run(f"""
         import threading, time
         import millpond
 
+        def nap(*_, sleep=time.sleep):
+            sleep(0.002)
+            return False
+
+        class Slow:
+            def __index__(self):
+                return int(nap())
+
+        # The thread is then inside Python code, under the extension's frames, when it is ended.
+        millpond.Error.__init__ = lambda *_: nap() or None
+        millpond.set_memory_limit("cpu", "64MiB")
+        millpond.set_out_of_memory_handler("cpu", nap)
+        PROBLEM = millpond.PlanProblem(
+            [millpond.PlanBuffer(lower=0, upper=1, size=3, alignment=n) for n in (5, 7, 11)]
+        )
+
         def churn():
             while True:
-                millpond.HostMemoryBuffer(64, "cpu")
+                try:
+                    {call}
+                except millpond.Error:
+                    pass
 
         class SlowToExit:
             def __del__(self, sleep=time.sleep):

@@ -12,6 +12,8 @@ import pytest
 
 import millpond
 
+pytestmark = pytest.mark.filterwarnings("ignore:the (program was refused|history of)")
+
 MIB = 1 << 20
 FRAMES = [{"filename": "model.py", "line": line, "name": "forward"} for line in range(300)]
 
@@ -134,7 +136,7 @@ def test_the_command_converts_and_replay_agrees(tmp_path):
     first, third = command("convert", source, "-o", trace)[1]["devices"]
     figures = replay(trace)
     assert figures["peak_live_bytes"] == first["peak_live_bytes"]
-    assert "--trace-device" in figures["warnings"][0]
+    assert "refused" in figures["warnings"][0] and "--trace-device" in figures["warnings"][1]
     assert replay(trace, "--trace-device", "cuda:2")["peak_live_bytes"] == third["peak_live_bytes"]
 
 

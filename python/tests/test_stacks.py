@@ -180,7 +180,8 @@ def test_a_snapshot_keeps_its_stacks_and_its_refusals(tmp_path, trace, protocol)
     if protocol:
         (tmp_path / "snapshot").write_bytes(pickle.dumps(source, protocol))
         source = tmp_path / "snapshot"
-    assert millpond.convert_snapshot(source, trace)[0].peak_live_bytes == 25 * MIB
+    with pytest.warns(UserWarning, match="refused"):
+        assert millpond.convert_snapshot(source, trace)[0].peak_live_bytes == 25 * MIB
     summary = report(trace)
     peak = [(line["line"], line["live_bytes"] // MIB) for line in summary["peak_lines"]]
     assert peak == [(2, 19), (3, 5), (1, 1)]

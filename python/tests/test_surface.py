@@ -237,5 +237,6 @@ def test_the_added_commands(tmp_path):
     snapshot = tmp_path / "snapshot.pickle"
     snapshot.write_bytes(pickle.dumps({"segments": [], "device_traces": [[event]]}))
     result = json.loads(command("convert", snapshot, "-o", tmp_path / "trace.csv", "--json"))
+    assert result.pop("warnings") == []
     assert list(result) == ["devices"]
     assert set(result["devices"][0]) == set(CLASSES["SnapshotSummary"][1].split())

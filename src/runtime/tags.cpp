@@ -89,6 +89,17 @@ Result<std::vector<Span<uint8_t>>> detail::find_asleep(const void* start, size_t
                          : std::vector<Span<uint8_t>>();
 }
 
+detail::TagOfAddress detail::tag_of_address(const void* address) noexcept {
+  const pool::AddressDirectory::Entry entry = pool::address_directory.find(to_address(address));
+  if (entry.number == 0) {
+    return {};
+  }
+  using Phase = pool::SleepState::Phase;
+  const pool::SleepState& state = static_cast<const pool::Heap*>(entry.owner)->sleep_state();
+  return {name_of(state.tag()), entry.owner->pool()->device(),
+          state.is(Phase::kFallingAsleep) || state.is(Phase::kAsleep)};
+}
+
 uint64_t detail::started_gpus() noexcept {
   return backend::started_pools.indices(DeviceType::CUDA);
 }

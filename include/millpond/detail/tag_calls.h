@@ -38,6 +38,15 @@ MILLPOND_API Result<const char*> sleep_tag_or_warn(Device device, const char* ta
 MILLPOND_API Result<std::vector<Span<uint8_t>>> find_asleep(const void* start,
                                                             size_t nbytes) noexcept;
 
+struct TagOfAddress {
+  /// Null if the address is in no tag. It lasts for ever.
+  const char* name = nullptr;
+  Device device;
+  bool is_asleep = false;
+};
+
+MILLPOND_API TagOfAddress tag_of_address(const void* address) noexcept;
+
 /// Bit `i` is set if the pool of GPU `i` has started.
 MILLPOND_API uint64_t started_gpus() noexcept;
 

@@ -153,7 +153,7 @@ nb::object device_of(const nb::str& any_device, uintptr_t address) {
 
 nb::object call_on_device(const nb::str& device, nb::handle function) {
   const ContextScope scope(context_of(device));
-  return function();
+  return call_python(function);
 }
 
 }  // namespace
