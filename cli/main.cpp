@@ -38,6 +38,15 @@ void list_commands(CLI::App& app) {
   }
 }
 
+void require_subcommand(const std::string& word) {
+  const auto is_it = [&](const auto& subcommand) { return subcommand.first == word; };
+  if (!word.starts_with('-') && std::ranges::none_of(kSubcommands, is_it)) {
+    throw CommandError(ExitStatus::BadInput,
+                       '"' + word + "\" is no subcommand; to run it, write `millpond run " + word +
+                           "`, or see --help");
+  }
+}
+
 CLI::App& add_command(CLI::App& app, const char* name) {
   CLI::App& command = *app.get_subcommand(name);
   command.add_flag("--json")->description("Print one JSON object")->disable_flag_override();
@@ -60,7 +69,7 @@ CLI::Option* add_parsed_option(CLI::App& command, const char* name, std::optiona
 void add_trace_device(CLI::App& command, std::string& device) {
   command
       .add_option("--trace-device", device,
-                  "Whose rows to read from a trace; the default is the one that allocated most")
+                  "Which device's allocations to read; by default, the one that allocated most")
       ->type_name("cpu|cuda[:N]|pinned");
 }
 
@@ -114,7 +123,7 @@ void add_plan(CLI::App& app, PlanCommandOptions& options, Job& job) {
           ->type_name("SECONDS");
   add_parsed_option(command, "--work-budget", options.work_budget, parse_amount<uint64_t>,
                     "a whole number",
-                    "Stop by work, for the same plan on every machine; a unit is about 1 ms")
+                    "Stop after this many steps of about 1 ms, for the same plan on every machine")
       ->type_name("UNITS")
       ->excludes(time_limit);
   add_parsed_option(command, "--threads", options.threads, parse_amount<unsigned>, "a whole number",
@@ -163,7 +172,7 @@ int run(int argc, char** argv, bool json) {
   if (argc > 1 && argv[1] == std::string_view("convert")) {
     throw CommandError(ExitStatus::CannotBeDone, kHowToGetConvert);
   }
-  CLI::App app("Device memory for inference runtimes", "millpond");
+  CLI::App app("Runs GPU programs in less memory, and shows where their memory goes", "millpond");
   app.set_version_flag("--version", "millpond " MILLPOND_VERSION);
   app.footer(
       "A file may be -, for standard input or output.\n"
@@ -175,6 +184,9 @@ int run(int argc, char** argv, bool json) {
   ProblemSource checked;
   ReportOptions report_options{.json = json};
   list_commands(app);
+  if (argc > 1) {
+    require_subcommand(argv[1]);
+  }
   add_info(app, job);
   add_replay(app, replay_options, job);
   add_plan(app, plan_options, job);

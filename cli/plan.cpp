@@ -67,7 +67,7 @@ std::string verdict(const Plan& plan, size_t total, size_t lower_bound, bool fir
   // Rounded up, so that it stays a bound.
   const double share = static_cast<double>(total - lower_bound) / static_cast<double>(total);
   std::ostringstream text;
-  text << "not proved: a longer search may save up to " << std::ceil(share * 1e4) / 100 << '%';
+  text << "not proved: no plan could save more than " << std::ceil(share * 1e4) / 100 << '%';
   return text.str();
 }
 

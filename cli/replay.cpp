@@ -62,7 +62,7 @@ Output run_replay(const ReplayOptions& options) {
   }
 
   const ReplayCosts costs = replay(trace, device, options.verify);
-  std::vector<std::string> warnings = doubts_of_replay(trace, info);
+  std::vector<std::string> warnings = doubts_of_replay(info);
   print_warnings(options.trace_path, warnings);
   warnings.insert(warnings.begin(), trace.warnings.begin(), trace.warnings.end());
   const size_t reserved = require(pool_stats(device)).peak_reserved_bytes;
@@ -83,9 +83,9 @@ Output run_replay(const ReplayOptions& options) {
   text << std::setprecision(1) << "cold pass        " << costs.cold_seconds * 1e3
        << (options.verify ? " ms, with verifying\n" : " ms\n");
   text << "warm passes      " << ns_per_pair << " ns per allocate + free\n";
-  text << "memory calls     " << by_pass(costs.memory_calls)
+  text << "calls for pages  " << by_pass(costs.memory_calls)
        << (costs.memory_calls.back() != 0 ? "; the pool has not settled\n" : "\n");
-  text << "fence calls      " << by_pass(costs.fence_calls) << '\n';
+  text << "calls for events " << by_pass(costs.fence_calls) << '\n';
   if (options.verify) {
     text << "verified         both ends of every block were intact at its free\n";
   }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <csignal>
 #include <cstdlib>
 #include <system_error>
 
@@ -36,6 +37,7 @@ pid_t start_converter(int input_and_output) {
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, input_and_output, STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&actions, input_and_output, STDOUT_FILENO);
+  std::signal(SIGCHLD, SIG_DFL);  // If it is ignored, the child leaves no status.
   pid_t child = 0;
   const int error = posix_spawn(&child, python(), &actions, nullptr, arguments.data(), environ);
   posix_spawn_file_actions_destroy(&actions);

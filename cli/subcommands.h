@@ -12,10 +12,10 @@ namespace millpond::cli {
 inline constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kSubcommands{{
     {"run", "Run a program, unchanged, on the pool"},
     {"info", "List the devices and what each supports"},
-    {"replay", "Run a trace or a snapshot through the pool"},
-    {"report", "Draw a trace, a snapshot or a plan as one HTML page"},
+    {"replay", "Say what memory a recorded program needs"},
+    {"report", "Draw a recorded program or a plan as a web page"},
     {"convert", "Turn a memory snapshot of PyTorch into a trace"},
-    {"plan", "Give buffers offsets in the smallest arena"},
+    {"plan", "Pack buffers into the smallest arena"},
     {"check", "Validate any planner's plan"},
 }};
 

@@ -1,13 +1,10 @@
 #include "cli/replay/doubts.h"
 
-#include <algorithm>
-
 #include "core/address_limit.h"
-#include "core/sizes.h"
 
 namespace millpond::cli {
 
-std::vector<std::string> doubts_of_replay(const formats::Trace& trace, const DeviceInfo& info) {
+std::vector<std::string> doubts_of_replay(const DeviceInfo& info) {
   if (!info.virtual_memory) {
     return {
         std::string(
@@ -15,10 +12,8 @@ std::vector<std::string> doubts_of_replay(const formats::Trace& trace, const Dev
             "these are not its usual figures: ") +
         info.fallback_reason};
   }
-  // Past half of the limit the pool drops the windows that it would use again. It asks for
-  // addresses for one block at a time, with the pages at its ends.
-  const size_t largest = std::ranges::max(trace.events, {}, &formats::TraceEvent::size).size;
-  if (excess(fewest_addresses_left(), largest + 128 * kMiB) < address_limit() / 2) {
+  // Past half of the limit, the pool drops the windows that it would use again.
+  if (fewest_addresses_left() < address_limit() / 2) {
     return {
         "under this `ulimit -v` the pool may have grown where it would have moved pages, so the "
         "reserved figure may be too high"};

@@ -16,6 +16,7 @@
 #include "cli/command_error.h"
 #include "cli/replay/block_marks.h"
 #include "cli/replay/stream_set.h"
+#include "core/sizes.h"
 
 namespace millpond::cli {
 namespace {
@@ -123,9 +124,10 @@ class Replayer {
   }
 
   [[noreturn]] void throw_failed_allocation(const formats::TraceEvent& event) const {
-    throw CommandError(
-        ExitStatus::CannotBeDone,
-        "line " + std::to_string(trace_.lines[index_of(event)]) + ": " + last_error_message());
+    throw CommandError(ExitStatus::CannotBeDone,
+                       "line " + std::to_string(trace_.lines[index_of(event)]) +
+                           ": the trace does not fit; its peak of live bytes is " +
+                           exact_size(trace_.peak_live_bytes) + ". " + last_error_message());
   }
 
   const formats::Trace& trace_;

@@ -161,7 +161,7 @@ Report report_trace(std::string bytes, const std::string& device) {
   }
 
   Report report{.is_trace = true, .warnings = std::move(trace.warnings)};
-  for (std::string& doubt : doubts_of_replay(trace, info)) {
+  for (std::string& doubt : doubts_of_replay(info)) {
     report.warnings.push_back(std::move(doubt));
   }
   report.pictures.push_back(std::move(picture));

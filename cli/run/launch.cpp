@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <iostream>
@@ -45,6 +46,11 @@ struct RunOptions {
   bool help = false;
 };
 
+bool is_option_of_python(const std::string& word) {
+  return word == "--" || word == "--version" || word.starts_with("--help-") ||
+         word.starts_with("--check-hash-based-pycs") || word.starts_with("--jit");
+}
+
 /// Takes them off the front of `words`. The first that is not ours is the interpreter's.
 RunOptions take_options(std::vector<std::string>& words) {
   RunOptions options;
@@ -72,6 +78,10 @@ RunOptions take_options(std::vector<std::string>& words) {
     } else if (*next == "-h" || *next == "--help") {
       options.help = true;
     } else if (!take_value("--limit", options.limit) && !take_value("--trace", options.trace)) {
+      if (next->starts_with("--") && !is_option_of_python(*next)) {
+        throw CommandError(ExitStatus::BadInput,
+                           "run has no option " + *next + "; see millpond run --help");
+      }
       break;
     }
   }
@@ -129,6 +139,13 @@ int why_unwritable(const std::filesystem::path& path) {
 }
 
 std::string trace_path(const std::string& given) {
+  if (std::error_code ignored;
+      std::filesystem::is_regular_file(given, ignored) &&
+      (given.ends_with(".py") || given.ends_with(".sh") || is_binary(given))) {
+    throw CommandError(ExitStatus::BadInput, "--trace takes the file to write, and " + given +
+                                                 " looks like a program; write --trace trace.csv " +
+                                                 given);
+  }
   // The program may change its folder before it first allocates.
   const std::filesystem::path path = std::filesystem::absolute(given);
   if (const int code = why_unwritable(path); code != 0) {
@@ -149,16 +166,29 @@ std::string take_standard_output() {
     throw CommandError(ExitStatus::BadInput,
                        "the trace would replace what standard output's file already holds");
   }
-  // Above the numbers that shell scripts take for themselves.
-  const int kept = fcntl(STDOUT_FILENO, F_DUPFD, 100);
-  dup2(STDERR_FILENO, STDOUT_FILENO);
-  return trace_path("/proc/" + std::to_string(getpid()) + "/fd/" + std::to_string(kept));
+  if (struct stat errors{}; fstat(STDERR_FILENO, &errors) == 0 && !S_ISCHR(status.st_mode) &&
+                            errors.st_dev == status.st_dev && errors.st_ino == status.st_ino) {
+    throw CommandError(
+        ExitStatus::BadInput,
+        "--trace - needs standard error to go elsewhere, as the program prints there");
+  }
+  // High, where the program will not put a file of its own.
+  const int kept =
+      fcntl(STDOUT_FILENO, F_DUPFD, static_cast<int>(std::min(sysconf(_SC_OPEN_MAX), 256L)) - 1);
+  if (kept < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0) {
+    throw CommandError(ExitStatus::CannotBeDone, "cannot keep standard output for the trace: " +
+                                                     std::generic_category().message(errno));
+  }
+  return "/proc/" + std::to_string(getpid()) + "/fd/" + std::to_string(kept);
 }
 
 void set_variables(const RunOptions& options) {
   if (options.limit) {
     setenv("MILLPOND_LIMIT", options.limit->c_str(), 1);
-    require(detail::check_limit_setting());
+    if (detail::check_limit_setting() != Error::Ok) {
+      throw CommandError(ExitStatus::BadInput,
+                         std::string("--limit is wrong: ") + last_error_message());
+    }
   }
   if (options.trace) {
     const std::string path =
@@ -193,7 +223,8 @@ void set_variables(const RunOptions& options) {
 ExitStatus launch_or_throw(std::vector<std::string> words, const Installation& installation) {
   const RunOptions options = take_options(words);
   if (options.help || words.empty()) {
-    (options.help ? std::cout : std::cerr) << kRunUsage << std::flush;
+    (options.help ? std::cout : std::cerr << "millpond: no program was given\n")
+        << kRunUsage << std::flush;
     return options.help ? ExitStatus::Success : ExitStatus::BadInput;
   }
   Program program = find_program(std::move(words), installation.python);
@@ -201,7 +232,7 @@ ExitStatus launch_or_throw(std::vector<std::string> words, const Installation& i
   if (options.summary && !preloads) {
     throw CommandError(
         ExitStatus::BadInput,
-        "--summary is of the preloaded library, which Python code gets only with --preload");
+        "--summary reports on the preloaded library; for Python code, add --preload");
   }
   set_variables(options);
   if (program.is_python) {

@@ -111,6 +111,8 @@ std::optional<fs::path> find_on_path(const std::string& name) {
       has_folder ? "there is no such file" : "it is neither a script here nor a command on PATH";
   if (is_executable(name)) {
     cause = "it is not on PATH; for the program in this folder, write ./" + name;
+  } else if (name.find('=') != std::string::npos && !fs::exists(name, ignored)) {
+    cause = "a variable goes before `millpond`";
   } else if (fs::exists(name, ignored)) {
     cause = fs::is_directory(name, ignored) ? "it is a folder with no __main__.py"
                                             : "it is not executable";
@@ -119,6 +121,8 @@ std::optional<fs::path> find_on_path(const std::string& name) {
 }
 
 }  // namespace
+
+bool is_binary(const std::string& path) { return form_of(path) == Form::kBinary; }
 
 Program find_program(std::vector<std::string> words, const std::string& python) {
   const bool is_for_python =

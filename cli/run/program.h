@@ -13,6 +13,8 @@ struct Program {
   bool is_python = false;
 };
 
+bool is_binary(const std::string& path);
+
 /// `words` is not empty. An option, or a local script, is given to `python`, or if that is empty to
 /// python3. Throws CommandError if there is no such program.
 Program find_program(std::vector<std::string> words, const std::string& python);

@@ -18,7 +18,10 @@ class Fields {
       : object_(nb::borrow(object)), path_(std::move(path)) {}
 
   bool has(const char* name) const { return !get(name).is_none(); }
-  bool flag(const char* name) const { return static_cast<bool>(nb::bool_(get(name))); }
+  bool flag(const char* name) const {
+    const nb::object value = get(name);
+    return static_cast<bool>(in_python([&] { return nb::bool_(nb::handle(value)); }));
+  }
   size_t size(const char* name) const { return to_size(get(name), path(name).c_str()); }
   double real(const char* name) const { return to_real(get(name), path(name).c_str()); }
   int64_t time(const char* name) const {
@@ -34,7 +37,8 @@ class Fields {
     return has(name) ? std::optional(size(name)) : std::nullopt;
   }
   std::string text(const char* name) const {
-    const nb::str value{nb::handle(get(name))};
+    const nb::object given = get(name);
+    const nb::str value = in_python([&] { return nb::str(nb::handle(given)); });
     return nb::bytes(value.attr("encode")("utf-8", "backslashreplace")).c_str();
   }
   Device device(const char* name) const { return parse_device(get(name), 0); }
@@ -43,8 +47,10 @@ class Fields {
   template <typename T>
   std::vector<T> list(const char* name, T (*read)(const Fields&)) const {
     std::vector<T> items;
-    for (const nb::handle item : get(name)) {
-      if (PyErr_CheckSignals() != 0) {
+    const nb::object given = get(name);
+    const nb::list all = in_python([&] { return nb::list(nb::handle(given)); });
+    for (const nb::handle item : all) {
+      if (in_python(PyErr_CheckSignals) != 0) {
         throw nb::python_error();
       }
       items.push_back(read({item, path(name) + "[" + std::to_string(items.size()) + "]."}));
@@ -116,7 +122,7 @@ PlanOptions read_options(const Fields& fields) {
 // Whether the search goes on. Ctrl-C, or an exception from `progress`, is left in `raised`.
 bool report(const PlanProgress& now, nb::handle progress, std::exception_ptr& raised) noexcept {
   try {
-    if (PyErr_CheckSignals() != 0) {
+    if (in_python(PyErr_CheckSignals) != 0) {
       throw nb::python_error();
     }
     return nb::cast<bool>(

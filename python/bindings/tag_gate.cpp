@@ -73,7 +73,7 @@ void TagClaims::close(Device device, const char* tag) {
   claims().push_back({this, device, tag, true});
   while (has_rival(device, tag, false)) {
     without_gil([] { std::this_thread::sleep_for(std::chrono::microseconds(200)); });
-    if (PyErr_CheckSignals() != 0) {
+    if (in_python(PyErr_CheckSignals) != 0) {
       throw nb::python_error();
     }
   }

@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import json
+import os
 import shlex
 import signal
 import sys
@@ -77,10 +78,14 @@ def _convert(source: str, output: str, as_json: bool) -> int:
         print(f"millpond: {name}: {warning}", file=sys.stderr)
     if as_json:
         devices = list(map(dataclasses.asdict, summaries))
-        print(json.dumps({"devices": devices, "warnings": warnings}, indent=2))
+        text = json.dumps({"devices": devices, "warnings": warnings}, indent=2)
     else:
         text = "\n\n".join(_describe(each, output, len(summaries) > 1) for each in summaries)
-        print(text, file=sys.stderr if trace_is_output else sys.stdout)
+    try:
+        with open(2 if trace_is_output else 1, "wb", closefd=False) as file:
+            file.write(os.fsencode(text + "\n"))
+    except OSError as error:
+        return _fail(_CANNOT_BE_DONE, f"standard output: {error.strerror}", as_json=False)
     return 0
 
 

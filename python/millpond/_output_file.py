@@ -14,14 +14,17 @@ def write_file(path: str | os.PathLike[str], chunks: Iterable[bytes]) -> None:
     What cannot be replaced is written as it is: a device, a pipe, an open descriptor such as
     /dev/stdout, and a file in a folder that takes no new one.
     """
-    target = os.path.realpath(path)
+    target = os.path.realpath(os.fsdecode(path))
     folder = os.path.dirname(target)
     exists = os.path.exists(path)
-    is_descriptor = os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/"))
+    is_descriptor = os.path.abspath(os.fsdecode(path)).startswith(
+        ("/dev/std", "/dev/fd/", "/proc/")
+    )
     may_replace = os.access(folder, os.W_OK) and (
         not exists or os.path.isfile(path) and os.access(path, os.W_OK)
     )
-    if is_descriptor or not may_replace:
+    # With a slash at its end, the path can only be a folder's, and opening it says so.
+    if is_descriptor or not may_replace or os.fsdecode(path).endswith("/"):
         with open(path, "wb") as file:
             file.writelines(chunks)
         return

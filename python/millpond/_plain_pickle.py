@@ -110,6 +110,11 @@ def _run(data: bytes) -> object:
                 f"the pickle names a global or calls one at byte {at - 1}, which could run code; "
                 "a snapshot holds only plain data"
             )
+        elif at == 1:
+            raise InvalidArgumentError(
+                "this is not a snapshot from torch.cuda.memory._dump_snapshot; if it is a trace, "
+                "`replay` and `report` take it as it is"
+            )
         else:
             raise InvalidArgumentError(
                 f"byte {at - 1} is no instruction for plain data in a pickle of protocol 2 to 5"

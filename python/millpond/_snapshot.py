@@ -2,6 +2,7 @@
 
 import heapq
 import io
+import itertools
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -71,7 +72,7 @@ class Conversion:
 
     def trace(self) -> Iterator[bytes]:
         histories, definitions = self._histories, self._stacks.rows
-        refuses = any(history.refused for history in histories)
+        refuses = any(row.action == "refuse" for history in histories for row in history.rows)
         yield f"# millpond trace {2 if definitions or refuses else 1}\n".encode()
         if any(map(_History.is_too_short, histories, self.summaries)):
             yield b"# short history\n"
@@ -97,7 +98,7 @@ class Conversion:
                     "torch.cuda.memory._record_memory_history() with no arguments (True keeps only "
                     "one event, and max_entries only the last ones)"
                 )
-            if refused := history.refused:
+            if refused := history.refused_sizes():
                 more = f", and {len(refused) - 1} more that were no larger" if refused[1:] else ""
                 yield (
                     f"the program was refused {max(refused)} bytes ({readable(max(refused))}) on "
@@ -131,7 +132,6 @@ class _History:
 
     def __init__(self, device: str, events: list[Mapping[str, Any]], stacks: Stacks) -> None:
         self.rows: list[_Row] = []
-        self.refused: list[int] = []
         self.start_us = self._now_us = _number(events[0], "time_us", 0)
         self._device = device
         self._stacks = stacks
@@ -155,7 +155,6 @@ class _History:
         elif action == "oom":
             self._now_us = max(self._now_us, _number(event, "time_us", 0))
             size, stream = _number(event, "size"), _number(event, "stream", 0)
-            self.refused.append(size)
             request = _Block(0, size, stream, self._stacks.number_of(event))
             self.rows.append(_Row("refuse", request, self._now_us, self._device))
         elif action in ("alloc", self._free):
@@ -190,6 +189,12 @@ class _History:
     @property
     def reserved_at_start(self) -> int:
         return max(self._reserved_at_end - self._growth, 0)
+
+    def refused_sizes(self) -> list[int]:
+        """Tries in a row count once, and not at all if the last was served."""
+        requests = (row for row in self.rows if row.action != "free")
+        runs = itertools.groupby(requests, lambda row: row.block.size)
+        return [size for size, rows in runs if list(rows)[-1].action == "refuse"]
 
     def is_too_short(self, summary: SnapshotSummary) -> bool:
         """Whether more may have been live before the history than at any time in it."""

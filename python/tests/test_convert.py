@@ -49,6 +49,7 @@ def shell(tmp_path, monkeypatch):
     ("content", "words"),
     [
         (WHOLE, None),
+        (snapshot([event("oom", 900 * MIB), *GROWTH], 900 * MIB, 900 * MIB), None),
         (ONE_EVENT, "_record_memory_history()"),
         (LAST_STEP, "too short"),
         (REFUSED, "500.00 MiB"),
@@ -93,6 +94,12 @@ def test_a_failed_write_keeps_the_old_trace(shell):
     assert (done.returncode, done.stderr) == (1, "millpond: trace.csv: File too large\n")
     assert Path("trace.csv").read_text() == "old\n"
     assert sorted(os.listdir()) == ["in.pickle", "trace.csv"]
+
+
+@pytest.mark.parametrize("output", ["folder/", "trace.csv >/dev/full"])
+def test_an_output_that_cannot_be_written_is_one_line(shell, output):
+    done = shell(f"{MILLPOND} convert in.pickle -o {output}")
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1), done.stderr
 
 
 def test_the_trace_is_written_through_a_link_and_keeps_its_mode(shell):

@@ -103,6 +103,7 @@ DAEMON_CALLS = {
     "raising": 'millpond.DeviceMemoryBuffer(64, "cpu", alignment=3)',
     "in __index__": 'millpond.DeviceMemoryBuffer(Slow(), "cpu")',
     "in a handler": 'millpond.DeviceMemoryBuffer("1GiB", "cpu")',
+    "in a generator": "millpond.plan_memory(millpond.PlanProblem(iter(nap, False)))",
     "in progress": "millpond.plan_memory(PROBLEM, progress=nap)",
 }
 

@@ -58,16 +58,17 @@ def test_a_use_on_another_thread_ends_first_or_raises(device, use):
                     count += 1
                 except millpond.InvalidStateError:
                     time.sleep(0.0005)
-            return count > 0 and out == DATA
+            return count
 
         with ThreadPoolExecutor(1) as threads:
             user = threads.submit(keep_using)
             try:
-                for turn in range(12):
+                for turn in range(16):
                     time.sleep(0.001 * turn)
-                    millpond.sleep_tag({device!r}, "weights", "keep")
+                    # With nothing to save, the memory goes at once.
+                    millpond.sleep_tag({device!r}, "weights", "drop")
                     millpond.wake_tag({device!r}, "weights")
             finally:
                 stop = True
-            assert user.result()
+            assert user.result() > 0
     """)

@@ -2,7 +2,6 @@
 
 #include <optional>
 
-#include "formats/csv_text.h"
 #include "formats/text_file.h"
 
 namespace millpond::formats {
@@ -30,7 +29,7 @@ bool skip_opening_quote(std::string_view text, char delimiter, CsvCursor& cursor
   return true;
 }
 
-std::optional<std::string_view> take_quoted(std::string& text, CsvCursor& cursor, bool is_first) {
+std::optional<std::string_view> take_quoted(std::string& text, CsvCursor& cursor) {
   const size_t start = cursor.offset;
   size_t kept = start;
   while (cursor.offset < text.size()) {
@@ -44,10 +43,6 @@ std::optional<std::string_view> take_quoted(std::string& text, CsvCursor& cursor
       ++cursor.line;
     }
     text[kept++] = c;
-    if (!is_first && text[cursor.offset] == '\'' &&
-        starts_inner_formula(c, std::string_view(text).substr(cursor.offset))) {
-      ++cursor.offset;
-    }
   }
   return std::nullopt;
 }
@@ -63,7 +58,7 @@ const char* split_row(std::string& text, char delimiter, CsvCursor& cursor,
       return "the row has more fields than the limit of 16384";
     }
     if (skip_opening_quote(text, delimiter, cursor)) {
-      const std::optional<std::string_view> field = take_quoted(text, cursor, fields.empty());
+      const std::optional<std::string_view> field = take_quoted(text, cursor);
       if (!field) {
         return "a quote is never closed";
       }

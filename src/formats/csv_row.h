@@ -18,8 +18,7 @@ struct CsvCursor {
 
 /// Splits the row at `cursor` into `fields`, stripped of blanks and quotes, and moves past it.
 /// Empty fields at its end are dropped, so an empty row has none. The fields point into `text`,
-/// where doubled quotes and inner guards are undone in place. Returns null, or what is wrong with
-/// the row.
+/// where doubled quotes are undone in place. Returns null, or what is wrong with the row.
 const char* split_row(std::string& text, char delimiter, CsvCursor& cursor,
                       std::vector<std::string_view>& fields);
 

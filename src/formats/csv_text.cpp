@@ -21,13 +21,19 @@ bool needs_guard(std::string_view text) {
 
 }  // namespace
 
-bool starts_inner_formula(char before, std::string_view rest) {
-  if (before != ';' && before != '\t' && before != '\n') {
-    return false;
+std::string with_inner_guards(std::string_view text) {
+  constexpr std::string_view kSeparators = ";\t\n";
+  std::string guarded;
+  for (size_t end = 0; !text.empty(); text.remove_prefix(end)) {
+    end = std::min(text.find_first_of(kSeparators), text.size() - 1) + 1;
+    std::string_view cell = text.substr(0, text.find_first_of(kSeparators));
+    cell.remove_prefix(std::min(cell.find_first_not_of('"'), cell.size()));
+    if (!guarded.empty() && !cell.starts_with('\'') && needs_guard(cell)) {
+      guarded += '\'';
+    }
+    guarded += text.substr(0, end);
   }
-  const size_t sign = rest.find_first_not_of('\'');
-  return sign != std::string_view::npos &&
-         std::string_view("=+-@").find(rest[sign]) != std::string_view::npos;
+  return guarded;
 }
 
 void append_text(std::string& row, std::string_view text) {
@@ -43,11 +49,8 @@ void append_text(std::string& row, std::string_view text) {
     row += text;
     return;
   }
-  for (size_t at = 0; at < text.size(); ++at) {
-    row.append(text[at] == '"' ? 2 : 1, text[at]);
-    if (!is_first && starts_inner_formula(text[at], text.substr(at + 1))) {
-      row += '\'';
-    }
+  for (const char c : is_first ? std::string(text) : with_inner_guards(text)) {
+    row.append(c == '"' ? 2 : 1, c);
   }
   row += '"';
 }

@@ -11,10 +11,10 @@ namespace millpond::formats {
 /// apostrophe if a spreadsheet would run it as a formula.
 void append_text(std::string& row, std::string_view text);
 
-/// Whether a spreadsheet that expects another separator than the comma would find a formula, or a
-/// guarded one, at `rest`. It sees the quotes of a row's first field only, so in the others
-/// `append_text` puts an apostrophe there, and `split_row` takes it out.
-bool starts_inner_formula(char before, std::string_view rest);
+/// With an apostrophe before each formula that a spreadsheet would find if it expected another
+/// separator than the comma. It sees the quotes of a row's first field only, so `append_text` does
+/// this to the others. Reading leaves these apostrophes, and doing it again adds none.
+std::string with_inner_guards(std::string_view text);
 
 /// A field without that apostrophe.
 std::string_view unguarded(std::string_view field);

@@ -4,8 +4,8 @@
 
 namespace millpond::formats {
 
-/// Whether a header's `field` was probably meant as the column `name`: one of its words is the
-/// name's first word, shortened, lengthened or with one letter wrong.
+/// Whether `field` was probably meant as `name`: it is the name's first word, shortened, lengthened
+/// or with one letter wrong, and perhaps with a word such as "bytes" or "id".
 bool resembles(std::string_view field, std::string_view name);
 
 }  // namespace millpond::formats

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <span>
 #include <utility>
 
 #include "formats/csv_reader.h"
 #include "formats/csv_text.h"
 #include "formats/gaps.h"
 #include "formats/id_index.h"
+#include "formats/likeness.h"
 #include "formats/plan_writer.h"
 #include "formats/problem_columns.h"
 #include "formats/text_file.h"
@@ -151,8 +153,18 @@ class ProblemParser {
                                             ", first used on line " +
                                             std::to_string(lines_[*index.find(ids_[*repeat])]));
     }
+    // In a plan, an alias has guards that the id in a first column lacks.
+    std::map<std::string, size_t, std::less<>> guarded;
+    for (size_t row = 0; row < ids_.size() && !parents_.empty(); ++row) {
+      if (std::string id = with_inner_guards(ids_[row]); id != ids_[row]) {
+        guarded.emplace(std::move(id), row);
+      }
+    }
     for (const auto& [buffer, id] : parents_) {
-      const std::optional<size_t> parent = index.find(id);
+      std::optional<size_t> parent = index.find(id);
+      if (const auto found = guarded.find(id); !parent && found != guarded.end()) {
+        parent = found->second;
+      }
       if (!parent) {
         throw InputError(lines_[buffer], "alias " + shown(id) + " is not the id of any buffer");
       }
@@ -191,14 +203,22 @@ class ProblemParser {
     const bool has_more = memories.size() > given_memories_;
     for (size_t index = 0; index < memories.size(); ++index) {
       const std::string& name = memories[index].name;
+      const std::span earlier(memories.data(), index);
       const auto twin = std::ranges::find_if(memories, [&](const PlanMemory& other) {
         return other.name != name && spells(other.name, name);
       });
+      const auto like = std::ranges::find_if(earlier, [&](const PlanMemory& other) {
+        const auto place = static_cast<size_t>(&other - memories.data());
+        return place < given_memories_ && uses[place] != 0 && resembles(name, other.name);
+      });
       if (twin != memories.end()) {
-        if (twin < memories.begin() + static_cast<ptrdiff_t>(index)) {
+        if (&*twin < &memories[index]) {
           file_.warnings.push_back(shown(twin->name) + " and " + shown(name) +
                                    " are taken as two memories, as their letter case differs");
         }
+      } else if (index >= given_memories_ && like != earlier.end()) {
+        file_.warnings.push_back("the memory " + shown(name) + " is not " + shown(like->name) +
+                                 ", and was not given, so it has no capacity");
       } else if (uses[index] == 0 && first_used < memories.size() &&
                  (has_more || uses.back() == 0)) {
         file_.warnings.push_back("no buffer names the memory " + shown(name) +

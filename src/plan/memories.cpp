@@ -114,7 +114,7 @@ class Filler {
     List everything(all_.units.size());
     std::iota(everything.begin(), everything.end(), 0U);
     const size_t peak = worst_moment(all_, everything).bytes;
-    return peak <= total || all_.has_boxes
+    return peak <= total || all_.has_widened(everything)
                ? Error::Ok
                : does_not_fit(problem_, all_, everything, "all the memories together", total, peak,
                               true);

@@ -24,7 +24,7 @@ size_t Packing::size() const { return in_bytes(known_.best->height); }
 size_t Packing::lower_bound() const { return proved_by(known_); }
 
 size_t Packing::proved_by(const Knowledge& known) const {
-  if (!all_->has_boxes) {
+  if (!all_->has_widened(chosen_)) {
     return in_bytes(known.lower_bound);
   }
   Bytes largest = 0;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <compare>
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "plan/units.h"
@@ -14,7 +14,9 @@ struct PatchEdge {
   bool starts;
   size_t patch;
 
-  friend auto operator<=>(const PatchEdge&, const PatchEdge&) = default;
+  friend bool operator<(const PatchEdge& a, const PatchEdge& b) {
+    return std::tie(a.time, a.starts, a.patch) < std::tie(b.time, b.starts, b.patch);
+  }
 };
 
 /// In order of time. Ends come before the starts of the same time.

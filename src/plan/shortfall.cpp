@@ -29,6 +29,13 @@ WorstMoment worst_moment(const Units& all, std::span<const uint32_t> chosen) {
 
 Error does_not_fit(const PlanProblem& problem, const Units& all, std::span<const uint32_t> chosen,
                    const std::string& memory, size_t capacity, size_t needed, bool proved) {
+  if (!proved && all.has_widened(chosen)) {
+    return fail(
+        Error::NotFound,
+        "no fit was found for %s: the best plan needs %zu bytes, and the capacity is %zu. A "
+        "buffer has so many gaps and aliases that its aliases were planned as one box",
+        memory.c_str(), needed, capacity);
+  }
   constexpr size_t kMostListed = 5;
   const WorstMoment worst = worst_moment(all, chosen);
   std::vector<std::pair<Bytes, uint32_t>> live;

@@ -15,7 +15,7 @@ namespace {
 constexpr uint32_t kUnplaced = UINT32_MAX;
 // A parent with many gaps and many aliases has a shape of as many patches as the two multiplied.
 constexpr size_t kPatchesPerPart = 8;
-constexpr size_t kSparePatches = 250'000;
+constexpr size_t kSparePatches = 400'000;
 
 Patch box_around(std::span<const Patch> parts) {
   Patch box = parts.front();
@@ -102,32 +102,38 @@ const char* merge_demands(const PlanBuffer& buffer, Bytes inside, Unit& unit, By
   return nullptr;
 }
 
-void shape_units(const PlanProblem& problem, Units& all) {
+/// `parts` are those of the unit's aliases. `spare` is how many patches all units may still have
+/// beyond their own share.
+void shape_with_aliases(const PlanBuffer& parent, std::vector<Patch> parts, bool may_widen,
+                        size_t& spare, Unit& unit, std::vector<Patch>& patches) {
+  const size_t alias_parts = parts.size();
+  add_patches(parent, 0, parts);
+  const size_t share = patches.size() + kPatchesPerPart * parts.size();
+  unit.is_widened = !add_union(parts, may_widen ? share + spare : SIZE_MAX, patches);
+  spare = excess(spare, excess(patches.size(), share));
+  if (unit.is_widened) {
+    patches.resize(unit.first_patch);
+    parts[alias_parts - 1] = box_around(std::span(parts).first(alias_parts));
+    add_union(std::span(parts).subspan(alias_parts - 1), SIZE_MAX, patches);
+  }
+}
+
+void shape_units(const PlanProblem& problem, bool may_widen_fixed, Units& all) {
   std::map<uint32_t, std::vector<Patch>> alias_parts;
   for (size_t index = 0; index < problem.buffers.size(); ++index) {
     if (const Units::Member member = all.members[index]; problem.buffers[index].alias) {
       add_patches(problem.buffers[index], member.offset, alias_parts[member.unit]);
     }
   }
+  all.patches.clear();
   all.patches.reserve(all.units.size());
   size_t spare = kSparePatches;
   for (uint32_t index = 0; index < all.units.size(); ++index) {
     Unit& unit = all.units[index];
     unit.first_patch = all.patches.size();
     if (const auto parts = alias_parts.find(index); parts != alias_parts.end()) {
-      add_patches(problem.buffers[unit.buffer], 0, parts->second);
-      // A fixed unit keeps its shape, or it might seem to collide with another.
-      const size_t most = unit.fixed != kNoOffset
-                              ? SIZE_MAX
-                              : all.patches.size() + kPatchesPerPart * parts->second.size() + spare;
-      if (!add_union(parts->second, most, all.patches)) {
-        all.patches.resize(unit.first_patch);
-        all.patches.push_back(box_around(parts->second));
-        all.has_boxes = true;
-        spare = 0;
-      }
-      spare = excess(spare, excess(all.patches.size() - unit.first_patch,
-                                   kPatchesPerPart * parts->second.size()));
+      shape_with_aliases(problem.buffers[unit.buffer], std::move(parts->second),
+                         may_widen_fixed || unit.fixed == kNoOffset, spare, unit, all.patches);
     } else {
       add_patches(problem.buffers[unit.buffer], 0, all.patches);
     }
@@ -190,7 +196,14 @@ Result<Units> make_units(const PlanProblem& problem) {
       unit.memory = 0;
     }
   }
-  shape_units(problem, all);
+  shape_units(problem, true, all);
+  // Fixed units may collide only because one was widened.
+  const auto is_doubtful = [](const Unit& unit) {
+    return unit.is_widened && unit.fixed != kNoOffset;
+  };
+  if (std::ranges::any_of(all.units, is_doubtful) && refuse_collisions(problem, all) != Error::Ok) {
+    shape_units(problem, false, all);
+  }
   MILLPOND_TRY(refuse_collisions(problem, all));
   return all;
 }

@@ -2,6 +2,7 @@
 
 #include <millpond/plan.h>
 
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <vector>
@@ -27,6 +28,9 @@ struct Unit {
   Bytes fixed = kNoOffset;
   Bytes hint = kNoOffset;
   double weight = 0;
+  /// Its true shape has too many patches, so one box stands for all its aliases. Plans are still
+  /// valid, but the shape proves nothing.
+  bool is_widened = false;
   size_t first_patch = 0;
   size_t patch_count = 0;
 };
@@ -43,12 +47,12 @@ struct Units {
   std::vector<Patch> patches;
   /// Where each buffer is.
   std::vector<Member> members;
-  /// Some unit's shape had too many patches, and has the box around it instead. Plans are still
-  /// valid, but the shapes prove nothing.
-  bool has_boxes = false;
 
   [[nodiscard]] std::span<const Patch> patches_of(const Unit& unit) const {
     return {patches.data() + unit.first_patch, unit.patch_count};
+  }
+  [[nodiscard]] bool has_widened(std::span<const uint32_t> chosen) const {
+    return std::ranges::any_of(chosen, [&](uint32_t unit) { return units[unit].is_widened; });
   }
 };
 

@@ -61,7 +61,8 @@ class Recorder {
     {
       const Locked locked(mutex_);
       error = has_started_ ? Error::Ok : start_locked(path, with_stacks);
-      if (error == Error::InvalidArgument) {
+      // A path through another process is gone when that process ends.
+      if (error == Error::InvalidArgument && !path.starts_with("/proc/")) {
         return error;
       }
       // The processes of one job share their environment.

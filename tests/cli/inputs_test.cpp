@@ -93,6 +93,7 @@ TEST(Inputs, ATraceToStandardOutputHasNothingOfTheProgramsOwn) {
       "millpond run --trace - ./python3 ";
   const std::string trace = "action,id,size,stream\nallocate,a,8,0\n";
   EXPECT_EQ(result_of(record + "| millpond replay - --device cpu", trace).at("peak_live_bytes"), 8);
+  EXPECT_NE(run_on(record + "2>&1 | cat", trace).out.find("go elsewhere"), std::string::npos);
   expect_failure(run_on(record + ">>in.csv", trace), 2, "already holds");
 }
 

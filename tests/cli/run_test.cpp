@@ -48,6 +48,10 @@ TEST(Run, BadUsageIsNamedAndStartsNothing) {
   expect_failure(run_in_folder("cp /bin/true program", "program"), 2, "write ./program");
   expect_failure(run_in_folder("cp /bin/true program; chmod -x program", "./program"), 2,
                  "not executable");
+  expect_failure(run_in_folder("", "--limt 1 a.py"), 2, "no option --limt");
+  expect_failure(run_in_folder("", "A=1 show"), 2, "a variable goes before");
+  expect_failure(run_in_folder("touch a.py", "--trace a.py true"), 2, "looks like a program");
+  expect_failure(run_in_folder("cp /bin/true a", "--trace a true"), 2, "looks like a program");
   expect_failure(run_in_folder("", "--limit"), 2, "--limit needs a value");
   expect_failure(run_in_folder("", "--limit lots -c pass"), 2, "MILLPOND_LIMIT has \"lots\"");
   expect_failure(run_in_folder("", "--trace=absent/t.csv -c pass"), 2, "cannot write the trace");

@@ -85,12 +85,12 @@ TEST(CsvReader, WarnsOfAColumnThatResemblesOneItLacks) {
     return warnings;
   };
   for (const std::string name :
-       {"align", "Alignment (bytes)", "min_align", "alignments", "aligment", "alginment"}) {
+       {"align", "Alignment (bytes)", "min_align", "alignments", "aligment", "alginment", "algn"}) {
     EXPECT_EQ(warnings_of(name),
               std::vector{"the column \"" + name +
                           "\" is ignored; to have it count, name it \"alignment\""});
   }
-  for (const std::string names : {"height,name,op,a", "align,alignment"}) {
+  for (const std::string names : {"height,name,op,a,is_weight,old_alignment", "align,alignment"}) {
     EXPECT_TRUE(warnings_of(names).empty()) << names;
   }
 }

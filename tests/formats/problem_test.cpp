@@ -87,10 +87,16 @@ TEST(Problem, KeepsFormulasAsTextAndReadsThemBack) {
 TEST(Problem, KeepsFormulasAsTextWhateverSeparatorASpreadsheetUses) {
   const std::string header = "id,lower,upper,size,alias,note,offset\n";
   const std::string plan = header +
-                           "\"a;=6+6\",0,1,8,,\"x\t'@y\n'-z;''=1;2\",0\n"
+                           "\"a;=6+6\",0,1,8,,\"x\t'@y\n'-z;'=1;-2;'\"\"=3\",0\n"
                            "b,0,1,8,\"a;'=6+6\",,0\n";
-  EXPECT_EQ(plan_of(header + "a;=6+6,0,1,8,,\"x\t@y\n-z;''=1;2\"\nb,0,1,8,a;=6+6\n"), plan);
+  EXPECT_EQ(plan_of(header + "a;=6+6,0,1,8,,\"x\t@y\n-z;'=1;-2;\"\"=3\"\nb,0,1,8,a;=6+6\n"), plan);
   EXPECT_EQ(plan_of(plan), plan);
+  // An apostrophe of the user's own stays.
+  EXPECT_EQ(parse_problem(header + "a;=b,0,1,8\n\"a;'=b\",0,1,8\nc,0,1,8,\"a;'=b\"\n")
+                .problem.buffers.at(2)
+                .alias.value_or(PlanAlias{})
+                .parent,
+            1U);
 }
 
 TEST(Problem, WarnsOfAMemoryThatMayBeMisspelt) {
@@ -112,6 +118,8 @@ TEST(Problem, WarnsOfAMemoryThatMayBeMisspelt) {
   const Texts unused{R"(no buffer names the memory "srma"; the file names others, such as "sram")"};
   EXPECT_EQ(warnings_of({"sram", ""}, {"srma"}), unused);
   EXPECT_EQ(warnings_of({"sram"}, {"srma", "sram"}), unused);
+  EXPECT_EQ(warnings_of({"sram", "srma", "dram"}, {"sram"}),
+            Texts{R"(the memory "srma" is not "sram", and was not given, so it has no capacity)"});
   EXPECT_EQ(warnings_of({"dram", ""}, {"sram", "dram"}), Texts{});
   EXPECT_EQ(warnings_of({""}, {"sram"}), Texts{});
 }

@@ -67,7 +67,7 @@ TEST(Scale, ViewsThatOutliveTheirParentTakeCloseToLinearTime) {
   EXPECT_LE(plan->arenas[0].size, problem.buffers[0].size / 100 * 101);
 }
 
-TEST(Scale, AShapeOfTooManyPatchesIsPlannedAsABoxAndProvesNothing) {
+TEST(Scale, AShapeOfTooManyPatchesIsWidenedAndProvesNothing) {
   PlanProblem problem = surviving_views(2000, 4000);
   for (int64_t gap = 0; gap < 2000; ++gap) {
     problem.buffers[0].gaps.push_back({2 * gap, 2 * gap + 1});
@@ -75,8 +75,25 @@ TEST(Scale, AShapeOfTooManyPatchesIsPlannedAsABoxAndProvesNothing) {
   const Result<Plan> plan = plan_memory(problem, {.time_limit_seconds = 0});
   ASSERT_OK(plan.error());
   EXPECT_EQ(plan->arenas[0].lower_bound_bytes, problem.buffers[0].size);
+  PlanProblem pinned = problem;
+  for (size_t buffer = 0; buffer < pinned.buffers.size(); ++buffer) {
+    pinned.buffers[buffer].offset = plan->placements[buffer].offset;
+  }
+  EXPECT_EQ(plan_memory(pinned, {.time_limit_seconds = 0})->placements, plan->placements);
   problem.memories = {{.capacity = problem.buffers[0].size}};
   EXPECT_EQ(plan_memory(problem, {.time_limit_seconds = 0}).error(), Error::NotFound);
+  EXPECT_TRUE(mentions(last_error_message(), "as one box"));
+}
+
+TEST(Scale, AWidenedShapeKeepsItsParentsGaps) {
+  constexpr size_t kSize = 1 << 20;
+  PlanProblem problem{{{0, 2000, kSize}, {0, 1, kSize / 2}}};
+  for (int64_t index = 0; index < 1000; ++index) {
+    problem.buffers[0].gaps.push_back({2 * index, 2 * index + 1});
+    problem.buffers.push_back(
+        {.upper = 2000, .size = 8, .alias = PlanAlias{0, static_cast<size_t>(index) * 16}});
+  }
+  EXPECT_EQ(plan_memory(problem, {.work_budget = 100})->arenas[0].size, kSize);
 }
 
 }  // namespace

@@ -56,7 +56,7 @@ void wait_until(Query is_over) {
     return true;
   };
   while (!without_gil(wait_a_period)) {
-    if (PyErr_CheckSignals() != 0) {
+    if (in_python(PyErr_CheckSignals) != 0) {
       throw nb::python_error();
     }
   }

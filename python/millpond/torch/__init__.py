@@ -30,7 +30,7 @@ def install() -> None:
     unless `MILLPOND_PASS_THROUGH` lists `pinned` or `copies`.
 
     It does not start CUDA, and raises `InvalidStateError` if PyTorch has. The first call for an
-    installation of PyTorch compiles the allocator, which takes some seconds.
+    installation of PyTorch compiles the allocator, which takes about half a minute.
     """
     if torch.version.cuda is None:
         raise millpond.NotSupportedError(f"PyTorch {torch.__version__} was built without CUDA")

@@ -9,6 +9,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -92,6 +93,8 @@ def _compile(output: Path) -> None:
     command += loaded("libmillpond", "libc10", "libc10_cuda", "libtorch_cpu", "libcudart")
     # As one unit, since nearly all of the time goes to PyTorch's headers.
     unit = "".join(f"#include <{source.relative_to(_SOURCES)}>\n" for source in _sources("*.cpp"))
+    if sys.stderr is not None and sys.stderr.isatty():
+        print("millpond: compiling the allocator for this PyTorch, once", file=sys.stderr)
     done = subprocess.run(command, input=unit, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         raise NotSupportedError(
