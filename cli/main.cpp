@@ -74,7 +74,7 @@ void add_trace_device(CLI::App& command, std::string& device) {
 }
 
 void add_info(CLI::App& app, Job& job) {
-  add_command(app, "info").callback([&job] { job = run_info; });
+  add_command(app, "info").footer("")->callback([&job] { job = run_info; });
 }
 
 void add_replay(CLI::App& app, ReplayOptions& options, Job& job) {
