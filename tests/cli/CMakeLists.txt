@@ -11,9 +11,10 @@ endif()
 add_executable(command_test command_test.cpp inputs_test.cpp plan_command_test.cpp
   run_command.cpp run_scripts_test.cpp run_test.cpp)
 target_link_libraries(command_test PRIVATE nlohmann_json::nlohmann_json GTest::gtest_main)
+string(COMPARE NOTEQUAL "${MILLPOND_SANITIZE}" "" is_sanitized)
 target_compile_definitions(command_test PRIVATE
   COMMAND_PATH="$<TARGET_FILE:millpond_cli>" TRACES="${PROJECT_SOURCE_DIR}/traces"
-  PLANS="${PROJECT_SOURCE_DIR}/plans" IS_SANITIZED=$<BOOL:${MILLPOND_SANITIZE}>
+  PLANS="${PROJECT_SOURCE_DIR}/plans" IS_SANITIZED=$<BOOL:${is_sanitized}>
   HAS_PRELOAD=$<TARGET_EXISTS:millpond_preload>)
 add_dependencies(command_test millpond_cli)
 
