@@ -14,6 +14,7 @@ import programs
 import pytest
 
 ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```python *(\S*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 ADAPTER = re.compile(r"millpond\.(torch|cupy|executorch)\b")
 
@@ -24,7 +25,7 @@ def needs_gpu(code):
 
 
 def blocks():
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
+    for page in PAGES:
         for number, (origin, code) in enumerate(BLOCK.findall(page.read_text()), 1):
             marks = [pytest.mark.gpu] if needs_gpu(code) and not origin else []
             yield pytest.param(origin, code, id=f"{page.name}-{number}", marks=marks)
@@ -57,3 +58,15 @@ def test_block(origin, code, installed):
         pytest.skip(f"needs {', '.join(sorted(absent))}")
     else:
         programs.run(code)
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)$", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{path}#{anchor}"
